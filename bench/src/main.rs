@@ -1,0 +1,2 @@
+//! Streamgrid against its peers, on the same rows in the same run.
+fn main() {}

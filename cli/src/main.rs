@@ -1,0 +1,2 @@
+//! A publish/subscribe grid for monitoring data.
+fn main() {}

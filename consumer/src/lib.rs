@@ -1,0 +1,1 @@
+//! The consumer role: runs a query for an application.

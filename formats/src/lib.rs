@@ -1,0 +1,1 @@
+//! Reading and writing rows as CSV and JSON Lines.

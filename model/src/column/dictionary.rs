@@ -1,0 +1,99 @@
+//! The distinct texts of a column.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::{HashTable, hash_table::Entry};
+
+/// Marks an entry that has no new code yet.
+pub(super) const UNMAPPED: u32 = u32::MAX;
+
+/// Texts in one buffer, each known by its index, or *code*. An entry may occur twice.
+#[derive(Clone, Debug, Default)]
+pub struct Dictionary {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Dictionary {
+    /// Splits `text` into entries of these lengths, if they fit it and its characters.
+    pub(crate) fn from_parts(text: String, lengths: &[u32]) -> Option<Self> {
+        let mut end = 0_usize;
+        let ends = lengths.iter().map(|&length| {
+            end = end.checked_add(length as usize)?;
+            text.is_char_boundary(end).then_some(end)
+        });
+        let ends = ends.collect::<Option<_>>()?;
+        (end == text.len()).then_some(Self { text, ends })
+    }
+
+    /// All entries, end to end.
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The entry with this code.
+    pub fn get(&self, code: u32) -> &str {
+        let code = code as usize;
+        let start = code.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.text[start..self.ends[code]]
+    }
+
+    /// The entries, in the order of their codes.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+        (0..self.ends.len() as u32).map(|code| self.get(code))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(self.ends.as_slice())
+    }
+
+    fn push(&mut self, entry: &str) -> u32 {
+        self.text.push_str(entry);
+        self.ends.push(self.text.len());
+        self.ends.len() as u32 - 1
+    }
+
+    /// A dictionary of just the entries that `codes` use, which are rewritten to match it.
+    pub(super) fn compact(&self, codes: &mut [u32]) -> Self {
+        let mut used = Self::default();
+        let mut mapping = vec![UNMAPPED; self.len()];
+        for code in codes {
+            let mapped = &mut mapping[*code as usize];
+            if *mapped == UNMAPPED {
+                *mapped = used.push(self.get(*code));
+            }
+            *code = *mapped;
+        }
+        used
+    }
+}
+
+/// Finds the code of a text in a dictionary that is being built.
+#[derive(Debug, Default)]
+pub(super) struct Interner {
+    codes: HashTable<u32>,
+    hasher: RandomState,
+}
+
+impl Interner {
+    pub(super) fn intern(&mut self, dictionary: &mut Dictionary, text: &str) -> u32 {
+        let entry = self.codes.entry(
+            self.hasher.hash_one(text),
+            |&code| dictionary.get(code) == text,
+            |&code| self.hasher.hash_one(dictionary.get(code)),
+        );
+        match entry {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => *unknown.insert(dictionary.push(text)).get(),
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.codes.clear();
+    }
+}

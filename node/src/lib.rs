@@ -1,0 +1,1 @@
+//! The daemon that hosts producers, republishers and consumers.

@@ -1,0 +1,1 @@
+//! The producer role: admits agents' rows to the log.

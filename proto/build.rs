@@ -1,0 +1,25 @@
+//! Compiles the `.proto` files with protox, so that a build needs no `protoc`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+const FILES: [&str; 5] = [
+    "streamgrid/v1/admin.proto",
+    "streamgrid/v1/publish.proto",
+    "streamgrid/v1/subscribe.proto",
+    "streamgrid/peer/v1/link.proto",
+    "streamgrid/peer/v1/registry.proto",
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=streamgrid");
+    let descriptors = protox::compile(FILES, ["."])?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+    tonic_prost_build::configure()
+        .bytes(".streamgrid.v1.Column")
+        .btree_map(".")
+        .compile_fds(descriptors)?;
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! Streamgrid's gRPC services and messages, generated from the `.proto` files beside this crate.
+
+use std::time::Duration;
+
+use tonic::transport::{Endpoint, Error};
+
+#[allow(missing_docs, clippy::large_enum_variant)]
+mod generated {
+    /// The public API, package `streamgrid.v1`.
+    pub mod v1 {
+        tonic::include_proto!("streamgrid.v1");
+    }
+
+    pub(crate) mod peer {
+        /// What nodes and the registry say to one another, package `streamgrid.peer.v1`.
+        pub mod v1 {
+            tonic::include_proto!("streamgrid.peer.v1");
+        }
+    }
+}
+
+pub use generated::{peer::v1 as peer, v1};
+
+/// The encoded `FileDescriptorSet` of both packages, for server reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// The largest message that a node takes from a client.
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+
+/// The largest message between servers, and from a server to an admin. Plans and topologies grow
+/// with the grid.
+pub const MAX_PEER_BYTES: usize = 256 << 20;
+
+/// The HTTP/2 window of one stream, which bounds what is in flight to a slow reader.
+pub const STREAM_WINDOW: u32 = 2 << 20;
+
+/// The HTTP/2 window of a connection. It is the largest there is, so that streams whose readers
+/// have stopped do not hold up the others.
+pub const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
+
+/// How to dial the server at `HOST:PORT`. Connecting fails after `patience`, and so does a
+/// connection whose pings go unanswered for that long.
+pub fn endpoint(address: &str, patience: Duration) -> Result<Endpoint, Error> {
+    Ok(Endpoint::from_shared(format!("http://{address}"))?
+        .tcp_nodelay(true)
+        .connect_timeout(patience)
+        .http2_keep_alive_interval(Duration::from_secs(1))
+        .keep_alive_timeout(patience)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW))
+}
+
+/// The innermost cause of an error. For a transport error, that is the part worth reading.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    let cause = causes.last().unwrap_or(error);
+    match cause.downcast_ref::<tonic::Status>() {
+        Some(status) => status.message().to_owned(),
+        None => cause.to_string(),
+    }
+}

@@ -1,0 +1,1 @@
+//! The catalog, leases and the planner.

@@ -1,0 +1,1 @@
+//! The republisher role: serves a selection onward.

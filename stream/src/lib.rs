@@ -1,0 +1,1 @@
+//! The log, and the serving and merging of legs.
