@@ -1,1 +1,36 @@
-//! Publish to and subscribe from a Streamgrid node.
+//! Publish rows to a Streamgrid node, and subscribe to queries on it.
+//!
+//! ```no_run
+//! use streamgrid_client::{Client, Event};
+//!
+//! # async fn example() -> Result<(), streamgrid_client::Error> {
+//! let client = Client::connect("127.0.0.1:7654").await?;
+//! client.execute("CREATE TABLE cpu (host TEXT, load DOUBLE, PRIMARY KEY (host))").await?;
+//! let mut busy = client.subscribe("SELECT host FROM cpu WHERE load > 0.9").await?;
+//!
+//! let mut agent = client.publisher("cpu").columns(["host", "load"]).open().await?;
+//! agent.publish(&["web1".into(), 0.97.into()]).await?;
+//! agent.close().await?;
+//!
+//! if let Event::Rows(rows) = busy.next().await? {
+//!     rows.iter().for_each(|row| println!("{row:?}"));
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Everything runs on the caller's tokio runtime, of either flavour. Nothing reconnects: after an
+//! error that [is retryable](Error::is_retryable), open the publisher or subscription again.
+
+mod client;
+mod error;
+mod publisher;
+mod rows;
+mod subscription;
+
+pub use client::{Client, Outcome};
+pub use error::{Error, ErrorKind, Rejection};
+pub use publisher::{Publisher, PublisherBuilder};
+pub use rows::{Row, Rows};
+pub use streamgrid_model::{DataType, Field, Timestamp, Value};
+pub use subscription::{Event, Notice, NoticeKind, Position, Start, Subscription};

@@ -1,0 +1,124 @@
+//! What can go wrong, and whether to try again.
+
+use std::{error::Error as _, fmt, sync::Arc};
+
+use streamgrid_model::wire::Malformed;
+use streamgrid_proto::root_cause;
+use tonic::{Code, Status};
+
+/// A failed call. Its message is for people, and its [kind](Self::kind) for programs.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Arc<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    rejection: Option<Rejection>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The node or the registry is out of reach.
+    Unavailable,
+    /// A limit was reached, which the message names.
+    ResourceExhausted,
+    /// The request is wrong. For SQL, the message points at the place.
+    InvalidArgument,
+    /// There is no such table, or it was dropped during the call.
+    NotFound,
+    /// The name is taken.
+    AlreadyExists,
+    /// The grid's state forbids the request; the message says what to change.
+    FailedPrecondition,
+    /// A message was too large, or a query's arithmetic failed on a row.
+    OutOfRange,
+    /// Rows were not stored; see [`Error::rejection`]. The publisher can go on.
+    Rejected,
+    /// The server failed, or broke the protocol.
+    Internal,
+}
+
+/// Why a row was not stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// The row's number: its place among the rows given to the publisher, from 1, unless it was
+    /// [given one](crate::Publisher::publish_numbered).
+    pub row: u64,
+    /// The column at fault, unless it is the row as a whole.
+    pub column: Option<String>,
+    /// What is wrong, for a person to read.
+    pub reason: String,
+}
+
+impl Error {
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether the same request may succeed later. Back off between attempts.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::ResourceExhausted)
+    }
+
+    /// For [`ErrorKind::Rejected`], the first row that was.
+    pub fn rejection(&self) -> Option<&Rejection> {
+        self.0.rejection.as_ref()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
+        Self(Arc::new(Details { kind, message, rejection: None }))
+    }
+
+    pub(crate) fn rejected(first: Rejection, rows: u64) -> Self {
+        let message = match rows {
+            1 => format!("rejected {first}"),
+            _ => format!("rejected {rows} rows, starting with {first}"),
+        };
+        Self(Arc::new(Details { kind: ErrorKind::Rejected, message, rejection: Some(first) }))
+    }
+
+    pub(crate) fn malformed(error: Malformed) -> Self {
+        Self::new(ErrorKind::Internal, format!("the server sent a {error}"))
+    }
+
+    pub(crate) fn from_status(status: &Status, address: &str) -> Self {
+        // Only a status that the transport made up has a source.
+        if status.source().is_some() {
+            let message = format!("lost the connection to {address}: {}", root_cause(status));
+            return Self::new(ErrorKind::Unavailable, message);
+        }
+        let message = status.message();
+        let kind = match status.code() {
+            Code::Unavailable => {
+                return Self::new(ErrorKind::Unavailable, format!("{address}: {message}"));
+            }
+            Code::Unimplemented => {
+                let message = format!("{address} is not a node: a registry carries no rows");
+                return Self::new(ErrorKind::FailedPrecondition, message);
+            }
+            Code::ResourceExhausted => ErrorKind::ResourceExhausted,
+            Code::InvalidArgument => ErrorKind::InvalidArgument,
+            Code::NotFound => ErrorKind::NotFound,
+            Code::AlreadyExists => ErrorKind::AlreadyExists,
+            Code::FailedPrecondition => ErrorKind::FailedPrecondition,
+            Code::OutOfRange => ErrorKind::OutOfRange,
+            _ => return Self::new(ErrorKind::Internal, format!("{address} failed: {message}")),
+        };
+        Self::new(kind, message.to_owned())
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.column {
+            Some(column) => write!(f, "row {}, column {column}: {}", self.row, self.reason),
+            None => write!(f, "row {}: {}", self.row, self.reason),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Results: stored by column, read by row.
+
+use std::{fmt, sync::Arc};
+
+use streamgrid_model::{
+    Batch, BatchBuilder,
+    wire::{Malformed, decode_row},
+};
+use streamgrid_proto::v1;
+
+use crate::{Error, Field, Value};
+
+const MISFIT: Malformed = Malformed("rows do not fit the columns that were announced");
+
+/// Rows that arrived together. Reading them allocates nothing, and clones share them.
+#[derive(Clone)]
+pub struct Rows {
+    columns: Arc<[Field]>,
+    batch: Batch,
+}
+
+/// One of some [`Rows`].
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    rows: &'a Rows,
+    index: usize,
+}
+
+impl Rows {
+    /// The name and type of each column.
+    pub fn columns(&self) -> &[Field] {
+        &self.columns
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.batch.len()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.batch.is_empty()
+    }
+
+    /// The rows, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
+        (0..self.len()).map(|index| Row { rows: self, index })
+    }
+
+    pub(crate) fn from_batch(columns: Arc<[Field]>, batch: v1::Batch) -> Result<Self, Error> {
+        let batch = Batch::try_from(batch).map_err(Error::malformed)?;
+        if !batch.types().eq(columns.iter().map(|field| field.data_type)) {
+            return Err(Error::malformed(MISFIT));
+        }
+        Ok(Self { columns, batch })
+    }
+
+    pub(crate) fn from_plain(columns: &[v1::Field], rows: &[v1::Row]) -> Result<Self, Error> {
+        let columns = decode_fields(columns)?;
+        let mut batch = BatchBuilder::new(columns.iter().map(|field| field.data_type));
+        for row in rows {
+            if row.values.len() != columns.len() || batch.push(decode_row(row)).is_err() {
+                return Err(Error::malformed(MISFIT));
+            }
+        }
+        Ok(Self { columns, batch: batch.finish() })
+    }
+}
+
+impl<'a> Row<'a> {
+    /// The value in the column with this index, if there is such a column.
+    #[inline]
+    pub fn get(self, column: usize) -> Option<Value<'a>> {
+        Some(self.rows.batch.columns().get(column)?.get(self.index))
+    }
+
+    /// The value in the column with exactly this name, if there is such a column.
+    pub fn named(self, column: &str) -> Option<Value<'a>> {
+        self.get(self.rows.columns.iter().position(|field| field.name == column)?)
+    }
+
+    /// The value in each column.
+    pub fn values(self) -> impl ExactSizeIterator<Item = Value<'a>> {
+        self.rows.batch.row(self.index)
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+impl fmt::Debug for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.rows.columns.iter().map(|field| &field.name);
+        f.debug_map().entries(names.zip(self.values())).finish()
+    }
+}
+
+pub(crate) fn decode_fields(fields: &[v1::Field]) -> Result<Arc<[Field]>, Error> {
+    fields.iter().map(Field::try_from).collect::<Result<_, _>>().map_err(Error::malformed)
+}
