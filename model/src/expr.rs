@@ -1,5 +1,12 @@
 //! Scalar expressions, bound to the columns of a table and checked for types.
 
+mod pattern;
+mod scalar;
+
+pub use pattern::Pattern;
+pub(crate) use scalar::compare_values;
+pub use scalar::{EvalError, compare_bigint_with_double};
+
 use crate::Value;
 
 /// An expression over one row, under SQL's three-valued logic.
@@ -29,6 +36,41 @@ pub enum Expr {
     Arithmetic(Arithmetic, Box<Expr>, Box<Expr>),
     /// `-x`
     Negate(Box<Expr>),
+}
+
+impl Expr {
+    /// The columns that it reads, ascending.
+    pub fn columns(&self) -> Vec<usize> {
+        let mut columns = Vec::new();
+        let mut pending = vec![self];
+        while let Some(expr) = pending.pop() {
+            if let Self::Column(column) = expr {
+                columns.push(*column);
+            }
+            pending.extend(expr.operands());
+        }
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+
+    /// The number of operators on the longest path to a column or constant.
+    pub(crate) fn depth(&self) -> usize {
+        self.operands().map(|operand| 1 + operand.depth()).max().unwrap_or(0)
+    }
+
+    fn operands(&self) -> impl Iterator<Item = &Self> {
+        let (list, last): (&[Self], Option<&Self>) = match self {
+            Self::Column(_) | Self::Literal(_) => (&[], None),
+            Self::And(operands) | Self::Or(operands) => (operands, None),
+            Self::Not(x) | Self::IsNull(x) | Self::Negate(x) => (&[], Some(x)),
+            Self::In(x, _) | Self::Like(x, _) => (&[], Some(x)),
+            Self::Compare(_, x, y) | Self::Arithmetic(_, x, y) => {
+                (std::slice::from_ref(x), Some(y))
+            }
+        };
+        list.iter().chain(last)
+    }
 }
 
 /// How two values are compared.

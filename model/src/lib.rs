@@ -4,13 +4,14 @@ mod batch;
 mod column;
 mod expr;
 mod schema;
+pub mod sql;
 mod time;
 mod value;
 pub mod wire;
 
 pub use batch::{Batch, BatchBuilder, MAX_BATCH_ROWS};
 pub use column::{Column, ColumnBuilder, Dictionary, TypeMismatch, Values};
-pub use expr::{Arithmetic, Comparison, Expr};
-pub use schema::{Field, Table, TableOptions};
+pub use expr::{Arithmetic, Comparison, EvalError, Expr, Pattern, compare_bigint_with_double};
+pub use schema::{Field, Schema, Table, TableOptions, UnknownColumn};
 pub use time::{InvalidTimestamp, Timestamp};
 pub use value::{DataType, Value, ordinal_of_double};

@@ -1,10 +1,70 @@
 //! The tables of the global schema.
 
-use std::time::Duration;
+mod options;
+
+pub(crate) use options::InvalidOption;
+pub use options::TableOptions;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use uuid::Uuid;
 
-use crate::DataType;
+use crate::{
+    DataType,
+    sql::{SqlError, names},
+};
+
+/// The tables, by name and by id.
+#[derive(Clone, Debug, Default)]
+pub struct Schema {
+    by_name: BTreeMap<String, Arc<Table>>,
+    by_id: HashMap<Uuid, Arc<Table>>,
+}
+
+impl Schema {
+    /// Adds a table, in place of any with its name or its id.
+    pub fn insert(&mut self, table: Arc<Table>) {
+        self.remove(table.id);
+        if let Some(namesake) = self.by_name.insert(table.name.clone(), table.clone()) {
+            self.by_id.remove(&namesake.id);
+        }
+        self.by_id.insert(table.id, table);
+    }
+
+    /// Takes out the table with this id.
+    pub fn remove(&mut self, id: Uuid) -> Option<Arc<Table>> {
+        self.by_name.remove(&self.by_id.remove(&id)?.name)
+    }
+
+    /// The table with this id.
+    pub fn get(&self, id: Uuid) -> Option<&Arc<Table>> {
+        self.by_id.get(&id)
+    }
+
+    /// The tables, in the order of their names.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<Table>> + Clone {
+        self.by_name.values()
+    }
+
+    /// The table with exactly this name.
+    pub fn named(&self, name: &str) -> Option<&Arc<Table>> {
+        self.by_name.get(name)
+    }
+
+    /// The table with this name, or else the only one that differs from it just in case.
+    pub fn find(&self, name: &str) -> Result<&Arc<Table>, SqlError> {
+        self.named(name)
+            .or_else(|| self.iter().nth(names::position(name, self.names())?))
+            .ok_or_else(|| SqlError::unknown_table(name, self))
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.by_name.keys().map(String::as_str)
+    }
+}
 
 /// The name and type of a column.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,32 +110,31 @@ impl Table {
     pub fn is_nullable(&self, column: usize) -> bool {
         column != self.time && !self.is_key(column)
     }
-}
 
-/// How a table keeps its rows and treats their times.
-#[derive(Clone, Debug, PartialEq)]
-pub struct TableOptions {
-    /// How long a row is kept, counted from its arrival at its producer's node.
-    pub retention: Duration,
-    /// How much each log of the table may hold. A node has one for all its producers, and one for
-    /// each republisher.
-    pub retention_bytes: u64,
-    /// How far event times may be out of order.
-    pub lateness: Duration,
-    /// After how much silence a producer counts as quiet.
-    pub idle_timeout: Duration,
-    /// How far ahead of its node's clock a row may be stamped.
-    pub max_future: Duration,
-}
-
-impl Default for TableOptions {
-    fn default() -> Self {
-        Self {
-            retention: Duration::from_hours(1),
-            retention_bytes: 256 << 20,
-            lateness: Duration::from_secs(5),
-            idle_timeout: Duration::from_secs(10),
-            max_future: Duration::from_mins(10),
-        }
+    /// The type of each column.
+    pub fn types(&self) -> impl Iterator<Item = DataType> {
+        self.columns.iter().map(|column| column.data_type)
     }
+
+    /// The column with this name, or else the only one that differs from it just in case.
+    pub fn find_column(&self, name: &str) -> Result<usize, UnknownColumn> {
+        names::position(name, self.names()).ok_or_else(|| UnknownColumn {
+            table: names::shown(&self.name),
+            column: names::shown(name),
+            hint: names::suggestion(name, "columns", self.names()),
+        })
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.columns.iter().map(|column| column.name.as_str())
+    }
+}
+
+/// A name that is none of a table's columns.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("table {table} has no column {column}; {hint}")]
+pub struct UnknownColumn {
+    table: String,
+    column: String,
+    hint: String,
 }

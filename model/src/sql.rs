@@ -1,0 +1,53 @@
+//! SQL: from text to tables and checked expressions, and back.
+//!
+//! Whatever is not supported is refused by name, and every error points at its place. Any condition
+//! that is accepted is accepted again, unchanged, as [`Expr::sql`] writes it: that is how filters
+//! travel between nodes.
+//!
+//! ```
+//! use streamgrid_model::{Schema, sql::{self, Statement}};
+//!
+//! let create = r#"CREATE TABLE ntp ("from" TEXT PRIMARY KEY, psize BIGINT)"#;
+//! let Statement::CreateTable { table, .. } = sql::statement(create, &Schema::default())? else {
+//!     unreachable!()
+//! };
+//! let filter = sql::filter(r#"("from" = 'hw') and PSIZE >= 2 * 512"#, &table)?;
+//! assert_eq!(filter.sql(&table).to_string(), r#""from" = 'hw' AND psize >= 1024"#);
+//! # Ok::<(), sql::SqlError>(())
+//! ```
+
+mod bind;
+mod create;
+mod error;
+mod fold;
+mod literal;
+pub(crate) mod names;
+mod print;
+mod query;
+mod screen;
+mod source;
+mod statement;
+
+pub use error::{SqlError, SqlErrorKind};
+pub use names::quoted;
+pub use query::{Select, filter, select};
+pub use statement::{Statement, statement};
+
+#[cfg(doc)]
+use crate::Expr;
+
+/// The longest SQL text, in bytes.
+pub const MAX_SQL_BYTES: usize = 1 << 20;
+
+/// The most names, keywords, constants and symbols in one SQL text.
+pub const MAX_TOKENS: usize = 100_000;
+
+/// How deep operators may nest. A list of `AND`s, of `OR`s or of `IN` values is one level, however
+/// long; `a + b + c` is two.
+pub const MAX_DEPTH: usize = 100;
+
+/// The most columns in a table or a result.
+pub const MAX_COLUMNS: usize = 1_000;
+
+/// The longest name that can be declared, in bytes.
+pub const MAX_NAME_BYTES: usize = 255;

@@ -1,0 +1,341 @@
+//! Binding: from sqlparser's expressions to [`Expr`]s, with names resolved and types checked.
+
+mod typed;
+
+use sqlparser::{
+    ast::{self, BinaryOperator as Binary, Ident, UnaryOperator as Unary},
+    tokenizer::Span,
+};
+
+use self::typed::{Typed, quote_hint};
+use super::{
+    MAX_DEPTH, MAX_SQL_BYTES, MAX_TOKENS, SqlError, fold, literal, names,
+    source::{self, MAX_SYNTAX_DEPTH},
+};
+use crate::{Arithmetic, Comparison, DataType, Expr, Table, Value};
+
+const BOOLEAN: &[DataType] = &[DataType::Boolean];
+const NUMBER: &[DataType] = &[DataType::BigInt, DataType::Double];
+const TEXT: &[DataType] = &[DataType::Text];
+
+/// Binds the expressions of one statement.
+pub(super) struct Binder<'a> {
+    table: &'a Table,
+    /// What the statement calls the table.
+    qualifier: String,
+    /// The place to blame when there is no better one.
+    statement: Span,
+    depth: usize,
+    /// The bytes of SQL that [`Self::copy`] has added.
+    copied: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn new(table: &'a Table, alias: Option<String>, statement: Span) -> Self {
+        let qualifier = alias.unwrap_or_else(|| table.name.clone());
+        Self { table, qualifier, statement, depth: 0, copied: 0 }
+    }
+
+    /// Binds a whole expression.
+    pub(super) fn expression(&mut self, syntax: &ast::Expr) -> Result<Typed, SqlError> {
+        let typed = self.bind(syntax)?;
+        if typed.expr.depth() > MAX_DEPTH {
+            return Err(SqlError::too_deep(typed.place));
+        }
+        Ok(typed)
+    }
+
+    /// Binds a whole condition, which must stay within the limits when it is written out again.
+    pub(super) fn condition(&mut self, syntax: &ast::Expr) -> Result<(Expr, Span), SqlError> {
+        let typed = self.expression(syntax)?;
+        let place = typed.place;
+        let expr = typed.expect(BOOLEAN, "a condition")?;
+        source::tokenize(&expr.sql(self.table).to_string()).map_err(|_| too_large(place))?;
+        Ok((expr, place))
+    }
+
+    pub(super) fn check_qualifier(&self, ident: &Ident) -> Result<(), SqlError> {
+        if names::resolve(ident, [self.qualifier.as_str()].into_iter()).is_some() {
+            return Ok(());
+        }
+        let message = format!("{} is not the name of the table here", names::shown(&ident.value));
+        let hint = format!("did you mean {}?", names::shown(&names::quoted(&self.qualifier)));
+        Err(SqlError::new(ident.span, message).hint(hint))
+    }
+
+    fn bind(&mut self, syntax: &ast::Expr) -> Result<Typed, SqlError> {
+        if self.depth == MAX_SYNTAX_DEPTH {
+            return Err(SqlError::too_deep(self.start(syntax)));
+        }
+        self.depth += 1;
+        let typed = self.node(syntax);
+        self.depth -= 1;
+        typed
+    }
+
+    fn node(&mut self, syntax: &ast::Expr) -> Result<Typed, SqlError> {
+        use ast::Expr as Syntax;
+        match syntax {
+            Syntax::Nested(inner) => self.bind(inner),
+            Syntax::Identifier(name) => self.column(name),
+            Syntax::CompoundIdentifier(parts) if let [qualifier, name] = &parts[..] => {
+                self.check_qualifier(qualifier)?;
+                self.column(name)
+            }
+            Syntax::Value(value) => Ok(Typed::constant(literal::plain(value)?, value.span)),
+            Syntax::TypedString(ast::TypedString { data_type, value, uses_odbc_syntax: false })
+                if let ast::Value::SingleQuotedString(text) = &value.value =>
+            {
+                let data_type = literal::data_type(data_type, value.span)?;
+                Ok(Typed::constant(literal::typed(data_type, text, value.span)?, value.span))
+            }
+            Syntax::UnaryOp { op: Unary::Not, expr } => {
+                let x = self.bind(expr)?;
+                let place = x.place;
+                Ok(Typed::boolean(fold::not(x.expect(BOOLEAN, "NOT")?), place))
+            }
+            Syntax::UnaryOp { op: op @ (Unary::Plus | Unary::Minus), expr } => self.sign(*op, expr),
+            Syntax::BinaryOp { op: op @ (Binary::And | Binary::Or), .. } => self.chain(op, syntax),
+            Syntax::BinaryOp { left, op, right } if let Some(op) = comparison(op) => {
+                let x = self.bind(left)?;
+                let y = self.bind_beside(&x, right)?;
+                compare(op, x, y)
+            }
+            Syntax::BinaryOp { left, op, right } if let Some(op) = arithmetic(op) => {
+                calculate(op, self.bind(left)?, self.bind(right)?)
+            }
+            Syntax::IsNull(x) | Syntax::IsUnknown(x) => self.is_null(x, false),
+            Syntax::IsNotNull(x) | Syntax::IsNotUnknown(x) => self.is_null(x, true),
+            Syntax::IsTrue(x) => self.is(x, true, false),
+            Syntax::IsNotTrue(x) => self.is(x, true, true),
+            Syntax::IsFalse(x) => self.is(x, false, false),
+            Syntax::IsNotFalse(x) => self.is(x, false, true),
+            Syntax::Between { expr, negated, low, high } => {
+                Ok(not_if(*negated, self.between(expr, low, high)?))
+            }
+            Syntax::In { expr, target: ast::InTarget::List(list), negated, global: false } => {
+                Ok(not_if(*negated, self.in_list(expr, list)?))
+            }
+            Syntax::Like { negated, any: false, expr, pattern, escape_char } => {
+                Ok(not_if(*negated, self.like(expr, pattern, escape_char.as_deref())?))
+            }
+            Syntax::Tuple(_) => Err(SqlError::unsupported(self.start(syntax), "a row value")),
+            _ => Err(SqlError::unsupported(self.start(syntax), names::shown(&syntax.to_string()))),
+        }
+    }
+
+    fn column(&self, name: &Ident) -> Result<Typed, SqlError> {
+        let column = names::column(name, self.table)?;
+        let data_type = Some(self.table.columns[column].data_type);
+        Ok(Typed { expr: Expr::Column(column), data_type, place: name.span })
+    }
+
+    /// Binds what is compared with `other`. Beside text, an unknown name is likely to be text too.
+    fn bind_beside(&mut self, other: &Typed, syntax: &ast::Expr) -> Result<Typed, SqlError> {
+        if let (Some(DataType::Text | DataType::Timestamp), ast::Expr::Identifier(name)) =
+            (other.data_type, syntax)
+        {
+            return self.column(name).map_err(|error| {
+                let hint = quote_hint(&name.value);
+                match names::nearest(&name.value, self.table.names()).map(names::quoted) {
+                    Some(near) => {
+                        error.hint(format!("{hint}; or did you mean {}?", names::shown(&near)))
+                    }
+                    None => error.hint(hint),
+                }
+            });
+        }
+        self.bind(syntax)
+    }
+
+    fn sign(&mut self, op: Unary, operand: &ast::Expr) -> Result<Typed, SqlError> {
+        // The least BIGINT has no positive counterpart, so it must be read with its sign.
+        if let ast::Expr::Value(value) = operand
+            && let (Unary::Minus, ast::Value::Number(digits, false)) = (op, &value.value)
+        {
+            let number = literal::number(&format!("-{digits}"), value.span)?;
+            return Ok(Typed::constant(number, value.span));
+        }
+        let x = self.bind(operand)?;
+        let Typed { data_type, place, .. } = x;
+        let mut expr = x.expect(NUMBER, "a sign")?;
+        if op == Unary::Minus {
+            expr = fold::negate(expr).map_err(|error| SqlError::new(place, error.to_string()))?;
+        }
+        Ok(Typed { expr, data_type, place })
+    }
+
+    /// `a OR b OR …` is as deep as it is long, so it is walked without recursion.
+    fn chain(&mut self, connective: &Binary, mut syntax: &ast::Expr) -> Result<Typed, SqlError> {
+        let mut rest = Vec::new();
+        while let ast::Expr::BinaryOp { left, op, right } = syntax
+            && op == connective
+        {
+            rest.push(&**right);
+            syntax = left;
+        }
+        let name = connective.to_string();
+        let mut place = Span::empty();
+        let mut operands = Vec::new();
+        for syntax in [syntax].into_iter().chain(rest.into_iter().rev()) {
+            let operand = self.bind(syntax)?;
+            place = place.union(&operand.place);
+            operands.push(operand.expect(BOOLEAN, &name)?);
+        }
+        let expr =
+            if *connective == Binary::And { fold::and(operands) } else { fold::or(operands) };
+        Ok(Typed::boolean(expr, place))
+    }
+
+    fn is_null(&mut self, operand: &ast::Expr, negated: bool) -> Result<Typed, SqlError> {
+        let x = self.bind(operand)?;
+        Ok(not_if(negated, Typed::boolean(fold::is_null(x.expr), x.place)))
+    }
+
+    /// `x IS TRUE` is `x AND x IS NOT NULL`.
+    fn is(&mut self, operand: &ast::Expr, truth: bool, negated: bool) -> Result<Typed, SqlError> {
+        let x = self.bind(operand)?;
+        let holds = self.copy(&x)?.expect(BOOLEAN, if truth { "IS TRUE" } else { "IS FALSE" })?;
+        let expr = fold::and([fold::not_if(!truth, holds), fold::not(fold::is_null(x.expr))]);
+        Ok(not_if(negated, Typed::boolean(expr, x.place)))
+    }
+
+    fn between(
+        &mut self,
+        operand: &ast::Expr,
+        low: &ast::Expr,
+        high: &ast::Expr,
+    ) -> Result<Typed, SqlError> {
+        let x = self.bind(operand)?;
+        let (low, high) = (self.bind_beside(&x, low)?, self.bind_beside(&x, high)?);
+        let above = compare(Comparison::GtEq, self.copy(&x)?, low)?;
+        let below = compare(Comparison::LtEq, x, high)?;
+        Ok(Typed::boolean(fold::and([above.expr, below.expr]), below.place))
+    }
+
+    /// The constants in the list make an [`Expr::In`], and each other item an equality.
+    fn in_list(&mut self, operand: &ast::Expr, list: &[ast::Expr]) -> Result<Typed, SqlError> {
+        let x = self.bind(operand)?;
+        let mut place = x.place;
+        let (mut values, mut alternatives) = (Vec::new(), Vec::new());
+        for item in list {
+            let item = self.bind_beside(&x, item)?.coerce(x.data_type)?;
+            place = place.union(&item.place);
+            match &item.expr {
+                Expr::Literal(value) if !matches!(x.expr, Expr::Literal(_)) => {
+                    x.check_comparable(&item).map_err(|error| error.at(item.place))?;
+                    values.push(value.clone());
+                }
+                _ => alternatives.push(compare(Comparison::Eq, self.copy(&x)?, item)?.expr),
+            }
+        }
+        let listed = (!values.is_empty()).then(|| Expr::In(x.expr.into(), values));
+        Ok(Typed::boolean(fold::or(listed.into_iter().chain(alternatives)), place))
+    }
+
+    fn like(
+        &mut self,
+        operand: &ast::Expr,
+        pattern: &ast::Expr,
+        escape: Option<&ast::Expr>,
+    ) -> Result<Typed, SqlError> {
+        let x = self.bind(operand)?;
+        let pattern = self.bind_beside(&x, pattern)?;
+        if let Some(escape) = escape.map(|escape| self.bind(escape)).transpose()?
+            && escape.expr != Expr::Literal("\\".into())
+        {
+            return Err(SqlError::unsupported(escape.place, "an ESCAPE other than the backslash"));
+        }
+        let (place, pattern_place) = (x.place.union(&pattern.place), pattern.place);
+        let x = x.expect(TEXT, "LIKE")?;
+        let expr = match pattern.expect(TEXT, "LIKE")? {
+            Expr::Literal(Value::Text(pattern)) => {
+                if pattern.chars().rev().take_while(|&c| c == '\\').count() % 2 == 1 {
+                    return Err(SqlError::new(pattern_place, "the pattern ends in an escape")
+                        .hint(r"to match a backslash, write two: \\"));
+                }
+                fold::like(x, pattern.into_owned())
+            }
+            null @ Expr::Literal(_) => null,
+            _ => {
+                return Err(SqlError::unsupported(pattern_place, "a pattern that is not constant"));
+            }
+        };
+        Ok(Typed::boolean(expr, place))
+    }
+
+    /// Repeats an operand. Nested, that doubles the size at each level, so there is a budget.
+    fn copy(&mut self, operand: &Typed) -> Result<Typed, SqlError> {
+        self.copied += operand.expr.sql(self.table).to_string().len();
+        if self.copied > MAX_SQL_BYTES {
+            return Err(too_large(operand.place));
+        }
+        Ok(operand.clone())
+    }
+
+    /// The first name or constant. sqlparser's own spans are computed by unguarded recursion.
+    fn start(&self, mut syntax: &ast::Expr) -> Span {
+        use ast::Expr::*;
+        loop {
+            syntax = match syntax {
+                Identifier(name) => return name.span,
+                CompoundIdentifier(parts) if let [first, ..] = &parts[..] => return first.span,
+                Value(value) => return value.span,
+                Tuple(items) if let [first, ..] = &items[..] => first,
+                Nested(x) | IsNull(x) | IsNotNull(x) | IsTrue(x) | IsFalse(x) => x,
+                UnaryOp { expr, .. } | In { expr, .. } | Like { expr, .. } => expr,
+                Between { expr, .. } | BinaryOp { left: expr, .. } => expr,
+                _ => return self.statement,
+            };
+        }
+    }
+}
+
+fn too_large(place: Span) -> SqlError {
+    let limits = format!("{MAX_SQL_BYTES} bytes, or {MAX_TOKENS} words and symbols");
+    SqlError::new(place, format!("written out in full, the expression is longer than {limits}"))
+}
+
+fn not_if(negated: bool, x: Typed) -> Typed {
+    Typed::boolean(fold::not_if(negated, x.expr), x.place)
+}
+
+fn compare(op: Comparison, x: Typed, y: Typed) -> Result<Typed, SqlError> {
+    let y = y.coerce(x.data_type)?;
+    let x = x.coerce(y.data_type)?;
+    x.check_comparable(&y)?;
+    Ok(Typed::boolean(fold::compare(op, x.expr, y.expr), x.place.union(&y.place)))
+}
+
+fn calculate(op: Arithmetic, x: Typed, y: Typed) -> Result<Typed, SqlError> {
+    let place = x.place.union(&y.place);
+    let is_double = [x.data_type, y.data_type].contains(&Some(DataType::Double));
+    let data_type = Some(if is_double { DataType::Double } else { DataType::BigInt });
+    let name = format!("`{op}`");
+    let expr = fold::arithmetic(op, x.expect(NUMBER, &name)?, y.expect(NUMBER, &name)?);
+    let expr = expr.map_err(|error| SqlError::new(place, error.to_string()))?;
+    Ok(Typed { expr, data_type, place })
+}
+
+fn comparison(op: &Binary) -> Option<Comparison> {
+    Some(match op {
+        Binary::Eq => Comparison::Eq,
+        Binary::NotEq => Comparison::NotEq,
+        Binary::Lt => Comparison::Lt,
+        Binary::LtEq => Comparison::LtEq,
+        Binary::Gt => Comparison::Gt,
+        Binary::GtEq => Comparison::GtEq,
+        _ => return None,
+    })
+}
+
+fn arithmetic(op: &Binary) -> Option<Arithmetic> {
+    Some(match op {
+        Binary::Plus => Arithmetic::Add,
+        Binary::Minus => Arithmetic::Subtract,
+        Binary::Multiply => Arithmetic::Multiply,
+        Binary::Divide => Arithmetic::Divide,
+        Binary::Modulo => Arithmetic::Remainder,
+        _ => return None,
+    })
+}

@@ -1,0 +1,110 @@
+//! Statements about the schema.
+//!
+//! These are read with sqlparser's small rules (a keyword, a type), not its rule for statements,
+//! which takes a column called `key` or `index` for a constraint and accepts scores of clauses that
+//! would each have to be refused.
+
+use std::sync::Arc;
+
+use sqlparser::{ast::Ident, keywords::Keyword, tokenizer::Token};
+
+use super::{
+    SqlError, create, names,
+    screen::keyword,
+    source::{self, Source},
+};
+use crate::{Schema, Table};
+
+/// A statement that reads or changes the schema.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    /// `CREATE TABLE`. Whether the name is free is for the caller to say.
+    CreateTable {
+        /// Its id is nil.
+        table: Table,
+        /// `IF NOT EXISTS`
+        if_not_exists: bool,
+    },
+    /// `DROP TABLE`
+    DropTable {
+        /// The table's name.
+        name: String,
+        /// Absent only after `IF EXISTS`.
+        table: Option<Arc<Table>>,
+    },
+    /// `SHOW TABLES`
+    ShowTables,
+    /// `DESCRIBE`
+    Describe(Arc<Table>),
+}
+
+const STATEMENTS: &str = "the statements are CREATE TABLE, DROP TABLE, SHOW TABLES and DESCRIBE";
+
+/// Reads a statement about the schema.
+pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
+    use Keyword::*;
+    source::with_tokens(sql, |tokens| {
+        let mut source = Source::new(tokens);
+        let statement = if source.parser.parse_keywords(&[CREATE, TABLE]) {
+            let if_not_exists = source.parser.parse_keywords(&[IF, NOT, EXISTS]);
+            Statement::CreateTable { table: create::table(&mut source)?, if_not_exists }
+        } else if source.parser.parse_keywords(&[DROP, TABLE]) {
+            let if_exists = source.parser.parse_keywords(&[IF, EXISTS]);
+            let name = name(&mut source, "a table's name")?;
+            match names::table(&name, schema).cloned() {
+                Ok(table) => Statement::DropTable { name: table.name.clone(), table: Some(table) },
+                Err(_) if if_exists => {
+                    Statement::DropTable { name: names::folded(&name), table: None }
+                }
+                Err(unknown) => return Err(unknown),
+            }
+        } else if source.parser.parse_keywords(&[SHOW, TABLES]) {
+            Statement::ShowTables
+        } else if source.parser.parse_one_of_keywords(&[DESCRIBE, DESC]).is_some() {
+            let _optional = source.parser.peek_nth_token_ref(1).token != Token::EOF
+                && source.parser.parse_keyword(TABLE);
+            Statement::Describe(
+                names::table(&name(&mut source, "a table's name")?, schema)?.clone(),
+            )
+        } else {
+            return Err(other_statement(&source));
+        };
+        match keyword(&source.parser.peek_token_ref().token) {
+            NoKeyword => source.finish().map(|()| statement),
+            _ => Err(unsupported_keyword(&source)),
+        }
+    })
+}
+
+fn other_statement(source: &Source) -> SqlError {
+    use Keyword::*;
+    let [first, second] = source.parser.peek_tokens_ref();
+    match keyword(&first.token) {
+        SELECT | WITH => SqlError::new(first.span, "a query is not a statement about the schema")
+            .hint("run it with `streamgrid subscribe`"),
+        INSERT | COPY => unsupported_keyword(source).hint("send rows with `streamgrid publish`"),
+        CREATE | DROP | SHOW if second.token != Token::EOF => {
+            let what = names::clipped(&format!("{first} {second}").to_uppercase());
+            SqlError::unsupported(first.span.union(&second.span), what).hint(STATEMENTS)
+        }
+        NoKeyword | CREATE | DROP | SHOW => source.expected("a statement").hint(STATEMENTS),
+        _ => unsupported_keyword(source).hint(STATEMENTS),
+    }
+}
+
+/// Refuses the next word by name.
+pub(super) fn unsupported_keyword(source: &Source) -> SqlError {
+    let word = source.parser.peek_token_ref().to_string();
+    SqlError::unsupported(source.place(), word.to_uppercase())
+}
+
+/// Reads a name: any word that is quoted or not reserved.
+pub(super) fn name(source: &mut Source, what: &str) -> Result<Ident, SqlError> {
+    let Token::Word(word) = &source.parser.peek_token_ref().token else {
+        return Err(source.expected(what));
+    };
+    if word.quote_style.is_none() && names::is_reserved(&word.value) {
+        return Err(names::reserved(&word.value, source.place()));
+    }
+    source.parse(|parser| parser.parse_identifier())
+}
