@@ -1,0 +1,90 @@
+//! Selection: `WHERE`.
+//!
+//! A filter never builds truth values for `AND`, `OR` and `NOT`. It asks each node to keep the rows
+//! on which it is TRUE or, under a `NOT`, those on which it is FALSE. NULL is neither, so
+//! three-valued logic costs nothing, and each operand sees only the rows still undecided.
+
+use streamgrid_model::{Batch, Expr, Value};
+
+use crate::{
+    EvalError, kernel,
+    node::Node,
+    selection::{keep, subtract},
+};
+
+/// Keeps the rows on which a condition is TRUE.
+///
+/// ```
+/// use streamgrid_engine::Filter;
+/// use streamgrid_model::{BatchBuilder, Comparison, DataType, Expr, Value};
+///
+/// let mut rows = BatchBuilder::new([DataType::BigInt]);
+/// for n in [Some(7), Some(2), None, Some(9)] {
+///     rows.push([Value::from(n)]).unwrap();
+/// }
+/// let (n, five) = (Expr::Column(0), Expr::Literal(5.into()));
+/// let filter = Filter::new(&Expr::Compare(Comparison::Gt, n.into(), five.into()));
+///
+/// let mut selection = vec![0, 1, 2, 3];
+/// filter.retain(&rows.finish(), &mut selection).unwrap();
+/// assert_eq!(selection, [0, 3]);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Filter {
+    condition: Node,
+}
+
+impl Filter {
+    /// A filter on a boolean expression.
+    pub fn new(condition: &Expr) -> Self {
+        Self { condition: Node::new(condition, &|column| column) }
+    }
+
+    /// Whether the condition is the constant TRUE.
+    pub fn keeps_all(&self) -> bool {
+        matches!(self.condition, Node::Constant(Value::Boolean(true)))
+    }
+
+    /// Narrows `selection`, keeping its order. `batch` has all the table's columns.
+    ///
+    /// Only selected rows are evaluated. After an error, `selection` means nothing.
+    pub fn retain(&self, batch: &Batch, selection: &mut Vec<u32>) -> Result<(), EvalError> {
+        retain(&self.condition, true, batch, selection)
+    }
+}
+
+/// Keeps the selected rows on which `node` is `truth`.
+fn retain(
+    node: &Node,
+    truth: bool,
+    batch: &Batch,
+    selection: &mut Vec<u32>,
+) -> Result<(), EvalError> {
+    match node {
+        _ if selection.is_empty() => {}
+        Node::Constant(value) if *value == Value::Boolean(truth) => {}
+        Node::Constant(_) => selection.clear(),
+        Node::Not(x) => retain(x, !truth, batch, selection)?,
+        Node::Connective { decisive, operands } if *decisive != truth => {
+            operands.iter().try_for_each(|x| retain(x, truth, batch, selection))?;
+        }
+        Node::Connective { operands, .. } => {
+            let (mut undecided, mut decided) = (selection.clone(), Vec::new());
+            for x in operands {
+                decided.clone_from(&undecided);
+                retain(x, truth, batch, &mut decided)?;
+                subtract(&mut undecided, &decided);
+            }
+            subtract(selection, &undecided);
+        }
+        Node::Check(x, check) if let Node::Column(column) = **x => {
+            check.retain(truth, &batch.columns()[column], selection);
+        }
+        _ => {
+            let result = node.evaluate(batch, Some(selection))?;
+            let mut truths = kernel::truths(&result);
+            keep(selection, |_| truths.next() == Some(Some(truth)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Expressions, prepared for evaluation a column at a time.
+
+use std::sync::Arc;
+
+use streamgrid_model::{Arithmetic, Batch, Column, Comparison, Expr, Pattern, Value, Values};
+
+use crate::{EvalError, check::Check, kernel};
+
+/// An [`Expr`] whose constants have been made ready for use.
+#[derive(Clone, Debug)]
+pub(crate) enum Node {
+    Column(usize),
+    Constant(Value<'static>),
+    /// One operand that is `decisive` decides the whole: FALSE for `AND`, TRUE for `OR`.
+    Connective {
+        decisive: bool,
+        operands: Vec<Node>,
+    },
+    Not(Box<Node>),
+    Check(Box<Node>, Check),
+    Compare(Comparison, Box<Node>, Box<Node>),
+    Arithmetic(Arithmetic, Box<Node>, Box<Node>),
+}
+
+impl Node {
+    /// `position` says where in a batch each of the table's columns will be.
+    pub(crate) fn new(expr: &Expr, position: &dyn Fn(usize) -> usize) -> Self {
+        let node = |expr| Box::new(Self::new(expr, position));
+        let connective = |decisive: bool, operands: &[Expr]| match operands {
+            [] => Self::Constant(Value::Boolean(!decisive)),
+            _ => Self::Connective {
+                decisive,
+                operands: operands.iter().map(|x| Self::new(x, position)).collect(),
+            },
+        };
+        match expr {
+            Expr::Column(column) => Self::Column(position(*column)),
+            Expr::Literal(value) => Self::Constant(value.clone()),
+            Expr::And(operands) => connective(false, operands),
+            Expr::Or(operands) => connective(true, operands),
+            Expr::Not(x) => Self::Not(node(x)),
+            Expr::IsNull(x) => Self::Check(node(x), Check::IsNull),
+            Expr::In(x, values) => Self::Check(node(x), Check::among(values)),
+            Expr::Like(x, pattern) => Self::Check(node(x), Check::Like(Pattern::new(pattern))),
+            Expr::Compare(op, x, y) => match (&**x, &**y) {
+                (_, Expr::Literal(y)) => Self::Check(node(x), Check::before(*op, y)),
+                (Expr::Literal(x), _) => Self::Check(node(y), Check::after(*op, x)),
+                _ => Self::Compare(*op, node(x), node(y)),
+            },
+            Expr::Arithmetic(op, x, y) => Self::Arithmetic(*op, node(x), node(y)),
+            // The product overflows where the negation would, and turns 0.0 into -0.0.
+            Expr::Negate(x) => {
+                Self::Arithmetic(Arithmetic::Multiply, node(x), Self::Constant((-1).into()).into())
+            }
+        }
+    }
+
+    /// A value for each selected row or, without a selection, for each row.
+    pub(crate) fn evaluate(
+        &self,
+        batch: &Batch,
+        selection: Option<&[u32]>,
+    ) -> Result<Arc<Column>, EvalError> {
+        let evaluate = |node: &Self| node.evaluate(batch, selection);
+        Ok(Arc::new(match self {
+            Self::Column(column) => match selection {
+                Some(selection) => batch.columns()[*column].take(selection),
+                None => return Ok(batch.columns()[*column].clone()),
+            },
+            Self::Constant(value) => {
+                kernel::repeat(value, selection.map_or(batch.len(), <[u32]>::len))
+            }
+            Self::Connective { decisive, operands } => {
+                connect(*decisive, operands, batch, selection)?
+            }
+            Self::Not(x) => kernel::not(&*evaluate(x)?),
+            Self::Check(x, check) => check.evaluate(&*evaluate(x)?),
+            Self::Compare(op, x, y) => kernel::compare(*op, &*evaluate(x)?, &*evaluate(y)?),
+            Self::Arithmetic(op, x, y) => kernel::calculate(*op, &*evaluate(x)?, &*evaluate(y)?)?,
+        }))
+    }
+}
+
+/// `AND` or `OR` as a value. Each operand sees only the rows that those before it left undecided.
+fn connect(
+    decisive: bool,
+    operands: &[Node],
+    batch: &Batch,
+    selection: Option<&[u32]>,
+) -> Result<Column, EvalError> {
+    let len = selection.map_or(batch.len(), <[u32]>::len);
+    let (mut values, mut valid) = (vec![!decisive; len], vec![true; len]);
+    let mut undecided: Vec<usize> = (0..len).collect();
+    for operand in operands {
+        let rows = undecided.iter().map(|&at| selection.map_or(at as u32, |rows| rows[at]));
+        let result = operand.evaluate(batch, Some(&rows.collect::<Vec<_>>()))?;
+        for (&at, truth) in undecided.iter().zip(kernel::truths(&result)) {
+            if truth == Some(decisive) {
+                (values[at], valid[at]) = (decisive, true);
+            } else {
+                valid[at] &= truth.is_some();
+            }
+        }
+        undecided.retain(|&at| values[at] != decisive);
+    }
+    Ok(Column::new(Values::Boolean(values), valid.contains(&false).then_some(valid)))
+}

@@ -1,0 +1,43 @@
+//! Projection: the select list.
+
+use std::sync::Arc;
+
+use streamgrid_model::{Batch, DataType, Expr, Field};
+
+use crate::{EvalError, kernel, node::Node};
+
+/// Computes the columns of a result.
+#[derive(Clone, Debug)]
+pub struct Projection {
+    inputs: Vec<usize>,
+    /// Their columns are positions in `inputs`.
+    outputs: Vec<(DataType, Node)>,
+}
+
+impl Projection {
+    /// A projection onto these expressions, each of its field's type.
+    pub fn new(outputs: &[(Field, Expr)]) -> Self {
+        let mut inputs: Vec<_> = outputs.iter().flat_map(|(_, expr)| expr.columns()).collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        let position = |column| inputs.partition_point(|&input| input < column);
+        let outputs = outputs.iter().map(|(field, x)| (field.data_type, Node::new(x, &position)));
+        Self { outputs: outputs.collect(), inputs }
+    }
+
+    /// The table's columns that it needs, ascending.
+    pub fn inputs(&self) -> &[usize] {
+        &self.inputs
+    }
+
+    /// The result for a batch of just the [`inputs`](Self::inputs). Plain columns are shared.
+    pub fn apply(&self, batch: &Batch) -> Result<Batch, EvalError> {
+        let columns = self.outputs.iter().map(|(data_type, node)| {
+            let column = node.evaluate(batch, None)?;
+            // Only a constant NULL does not know its type.
+            let is_typed = column.data_type() == *data_type;
+            Ok(if is_typed { column } else { Arc::new(kernel::nulls(*data_type, batch.len())) })
+        });
+        Ok(Batch::new(batch.len(), columns.collect::<Result<_, _>>()?))
+    }
+}

@@ -1,0 +1,28 @@
+//! Selection vectors.
+
+/// Keeps the rows that pass, in order. Unlike `Vec::retain` it does not branch on the outcome, which
+/// no processor could predict.
+#[inline]
+pub(crate) fn keep(selection: &mut Vec<u32>, mut passes: impl FnMut(usize) -> bool) {
+    let rows = selection.as_mut_slice();
+    let mut kept = 0;
+    for index in 0..rows.len() {
+        let row = rows[index];
+        rows[kept] = row;
+        kept += usize::from(passes(row as usize));
+    }
+    selection.truncate(kept);
+}
+
+/// Removes `part`, which is a subsequence of `selection`.
+pub(crate) fn subtract(selection: &mut Vec<u32>, part: &[u32]) {
+    if part.is_empty() {
+        return;
+    }
+    let mut next = 0;
+    keep(selection, |row| {
+        let is_in_part = part.get(next) == Some(&(row as u32));
+        next += usize::from(is_in_part);
+        !is_in_part
+    });
+}
