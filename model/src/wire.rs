@@ -1,6 +1,7 @@
 //! Conversions to and from protobuf. Decoding checks every invariant that other code relies on.
 
 mod batch;
+mod condition;
 mod schema;
 mod value;
 

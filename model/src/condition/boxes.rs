@@ -1,0 +1,106 @@
+//! Unions of boxes, and how they are kept small.
+
+use std::collections::BTreeMap;
+
+use super::{Condition, Conjunction, Constraint};
+
+/// How much may still be multiplied out, counted in cuts. Products are the only step whose result
+/// can outgrow its input, so one budget for all of them bounds the cost of an expression.
+pub(super) struct Budget(usize);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(4 * Condition::MAX_CUTS)
+    }
+}
+
+impl Budget {
+    /// What a box costs besides its cuts.
+    const PER_BOX: usize = 64;
+
+    fn spend(&mut self, on: &Conjunction) -> Option<()> {
+        self.0 = self.0.saturating_sub(Self::PER_BOX + on.count_cuts());
+        (self.0 > 0).then_some(())
+    }
+}
+
+/// Whether they are within the size limit of a condition.
+pub(super) fn fit(boxes: &[Conjunction]) -> bool {
+    boxes.len() <= Condition::MAX_BOXES
+        && boxes.iter().map(Conjunction::count_cuts).sum::<usize>() <= Condition::MAX_CUTS
+}
+
+pub(super) fn columns(boxes: &[Conjunction]) -> Vec<usize> {
+    let constraints = boxes.iter().flat_map(Conjunction::constraints);
+    let mut columns: Vec<_> = constraints.map(|constraint| constraint.column).collect();
+    columns.sort_unstable();
+    columns.dedup();
+    columns
+}
+
+/// The intersection of two unions, unless the budget runs out.
+pub(super) fn product(
+    left: &[Conjunction],
+    right: &[Conjunction],
+    budget: &mut Budget,
+) -> Option<Vec<Conjunction>> {
+    let parts = left.iter().flat_map(|a| right.iter().filter_map(|b| a.intersection(b)));
+    parts.map(|part| budget.spend(&part).map(|()| part)).collect()
+}
+
+/// The same rows, with no two boxes that differ in just one column.
+pub(super) fn merge(mut boxes: Vec<Conjunction>) -> Vec<Conjunction> {
+    while boxes.len() > 1 {
+        let before = boxes.len();
+        for column in columns(&boxes) {
+            boxes = merge_along(column, &boxes);
+        }
+        boxes.dedup();
+        if boxes.len() == before {
+            break;
+        }
+    }
+    boxes
+}
+
+fn merge_along(column: usize, boxes: &[Conjunction]) -> Vec<Conjunction> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for each in boxes {
+        let constraint = each.constraints().iter().find(|constraint| constraint.column == column);
+        groups.entry(each.project(|other| other != column)).or_default().push(constraint);
+    }
+    let merged = groups.into_iter().filter_map(|(rest, constraints)| {
+        // If one box of the group leaves the column free, so does their union.
+        let constraints: Option<Vec<_>> = constraints.into_iter().collect();
+        Constraint::unions(constraints.unwrap_or_default()).iter().try_fold(rest, Conjunction::and)
+    });
+    merged.collect()
+}
+
+/// The same rows, in boxes that are sorted and of which none lies inside another.
+pub(super) fn outermost(mut boxes: Vec<Conjunction>) -> Vec<Conjunction> {
+    boxes.sort_unstable();
+    boxes.dedup();
+    let is_inner = |inner: &Conjunction| {
+        boxes.iter().any(|outer| !std::ptr::eq(outer, inner) && outer.contains(inner))
+    };
+    boxes.iter().filter(|each| !is_inner(each)).cloned().collect()
+}
+
+/// One box around them all, within the size limit; or none, if there are none.
+pub(super) fn hull(boxes: &[Conjunction]) -> Option<Conjunction> {
+    let mut shared = boxes.first()?.clone();
+    for each in boxes {
+        shared = shared.project(|column| each.get(column).is_some());
+    }
+    let constraints = boxes.iter().flat_map(Conjunction::constraints);
+    let mut unions = Constraint::unions(constraints.filter(|c| shared.get(c.column).is_some()));
+    // Where not all fit, the longest lists are given up.
+    unions.sort_by_key(|union| union.values.cuts().len());
+    let mut cuts = 0;
+    unions.retain(|union| {
+        cuts += union.values.cuts().len();
+        cuts <= Condition::MAX_CUTS
+    });
+    unions.iter().try_fold(Conjunction::default(), Conjunction::and)
+}
