@@ -1,1 +1,3 @@
 //! The catalog, leases and the planner.
+
+pub mod planner;
