@@ -27,11 +27,13 @@ mod query;
 mod screen;
 mod source;
 mod statement;
+mod view;
 
 pub use error::{SqlError, SqlErrorKind};
 pub use names::quoted;
 pub use query::{Select, filter, select};
 pub use statement::{Statement, statement};
+pub use view::{View, producer_view, republisher, view};
 
 #[cfg(doc)]
 use crate::Expr;

@@ -19,6 +19,7 @@ const NUMBER: &[DataType] = &[DataType::BigInt, DataType::Double];
 const TEXT: &[DataType] = &[DataType::Text];
 
 /// Binds the expressions of one statement.
+#[derive(Clone)]
 pub(super) struct Binder<'a> {
     table: &'a Table,
     /// What the statement calls the table.

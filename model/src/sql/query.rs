@@ -111,6 +111,10 @@ impl Query {
         Ok(Self { table, alias, projection, selection, whole })
     }
 
+    pub(super) fn is_select_star(&self) -> bool {
+        matches!(self.projection[..], [SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)])
+    }
+
     pub(super) fn binder(&self) -> Binder<'_> {
         Binder::new(&self.table, self.alias.clone(), self.whole)
     }

@@ -1,0 +1,125 @@
+//! Views: conditions that the planner must understand exactly.
+
+use std::sync::Arc;
+
+use sqlparser::{
+    ast::{self, BinaryOperator, UnaryOperator},
+    tokenizer::Span,
+};
+
+use super::{
+    SqlError,
+    bind::Binder,
+    names,
+    query::{Query, parse_condition},
+    source,
+};
+use crate::{Condition, Expr, Inexact, Schema, Table};
+
+/// What a publisher's rows all satisfy. Some row can.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    /// As it was written, with constants folded.
+    pub expr: Expr,
+    /// The same, in normal form.
+    pub condition: Condition,
+}
+
+/// Reads a bare condition as a view.
+pub fn view(sql: &str, table: &Table) -> Result<View, SqlError> {
+    source::with_tokens(sql, |tokens| {
+        let (syntax, whole) = parse_condition(tokens)?;
+        exact(&Binder::new(table, None, whole), &syntax, table)
+    })
+}
+
+/// Reads a producer's view, which is on key columns only. Blank text is TRUE.
+pub fn producer_view(sql: &str, table: &Table) -> Result<View, SqlError> {
+    source::with_tokens(sql, |tokens| {
+        if tokens.is_empty() {
+            return Ok(everything());
+        }
+        let (syntax, whole) = parse_condition(tokens)?;
+        let binder = Binder::new(table, None, whole);
+        let measurement = |expr: &Expr| expr.columns().into_iter().find(|&c| !table.is_key(c));
+        let view = exact(&binder, &syntax, table)?;
+        let Some(column) = measurement(&view.expr) else { return Ok(view) };
+
+        let name = |column: usize| names::shown(&table.columns[column].name);
+        let place = blame(&binder, &syntax, |part| part.columns().contains(&column));
+        let message =
+            format!("a producer's view can use only key columns, and {} is not one", name(column));
+        let key: Vec<_> = table.key.iter().copied().map(name).collect();
+        Err(SqlError::new(place.unwrap_or(whole), message).hint(match key.len() {
+            0 => "the table has no key, so leave the view out".into(),
+            _ => format!("the key is {}", key.join(", ")),
+        }))
+    })
+}
+
+/// Reads a republisher's query: `SELECT * FROM t`, perhaps with a view after `WHERE`.
+pub fn republisher(sql: &str, schema: &Schema) -> Result<(Arc<Table>, View), SqlError> {
+    source::with_tokens(sql, |tokens| {
+        let select_list = tokens.get(1).map(|first| first.span);
+        let query = Query::parse(tokens, schema)?;
+        if !query.is_select_star() {
+            let place = select_list.unwrap_or(query.whole);
+            return Err(SqlError::new(place, "a republisher passes on every column")
+                .hint("write SELECT *; each consumer picks its own columns"));
+        }
+        let mut binder = query.binder();
+        query.outputs(&mut binder)?;
+        let view = match &query.selection {
+            Some(syntax) => exact(&binder, syntax, &query.table)?,
+            None => everything(),
+        };
+        Ok((query.table.clone(), view))
+    })
+}
+
+fn everything() -> View {
+    View { expr: Expr::Literal(true.into()), condition: Condition::always() }
+}
+
+fn exact(binder: &Binder<'_>, syntax: &ast::Expr, table: &Table) -> Result<View, SqlError> {
+    let (expr, place) = binder.clone().condition(syntax)?;
+    match Condition::exact(&expr, table) {
+        Ok(condition) if condition.is_satisfiable() => Ok(View { expr, condition }),
+        Ok(_) => Err(SqlError::new(place, "no row can satisfy this view")),
+        Err(too_large @ Inexact::TooLarge) => Err(SqlError::new(place, too_large.to_string())),
+        Err(ref why @ Inexact::Residual(ref residual)) => {
+            let is_residual = |part: &Expr| matches!(Condition::exact(part, table), Err(Inexact::Residual(r)) if r == *residual);
+            let residual = names::shown(&residual.sql(table).to_string());
+            let place = blame(binder, syntax, is_residual).unwrap_or(place);
+            Err(SqlError::new(place, format!("a view cannot contain {residual}"))
+                .hint(why.to_string()))
+        }
+    }
+}
+
+/// The place of the first predicate, under any `AND`, `OR` and `NOT`, that is at fault.
+fn blame(
+    binder: &Binder<'_>,
+    syntax: &ast::Expr,
+    at_fault: impl Fn(&Expr) -> bool,
+) -> Option<Span> {
+    let mut binder = binder.clone();
+    let mut pending = vec![syntax];
+    while let Some(syntax) = pending.pop() {
+        match syntax {
+            ast::Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, right } => {
+                pending.extend([&**right, &**left]);
+            }
+            ast::Expr::Nested(expr) | ast::Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
+                pending.push(expr);
+            }
+            _ => {
+                let predicate = binder.expression(syntax).ok()?;
+                if at_fault(&predicate.expr) {
+                    return Some(predicate.place);
+                }
+            }
+        }
+    }
+    None
+}
