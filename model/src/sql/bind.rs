@@ -1,5 +1,6 @@
 //! Binding: from sqlparser's expressions to [`Expr`]s, with names resolved and types checked.
 
+mod predicate;
 mod typed;
 
 use sqlparser::{
@@ -12,11 +13,10 @@ use super::{
     MAX_DEPTH, MAX_SQL_BYTES, MAX_TOKENS, SqlError, fold, literal, names,
     source::{self, MAX_SYNTAX_DEPTH},
 };
-use crate::{Arithmetic, Comparison, DataType, Expr, Table, Value};
+use crate::{Arithmetic, Comparison, DataType, Expr, Table};
 
 const BOOLEAN: &[DataType] = &[DataType::Boolean];
 const NUMBER: &[DataType] = &[DataType::BigInt, DataType::Double];
-const TEXT: &[DataType] = &[DataType::Text];
 
 /// Binds the expressions of one statement.
 #[derive(Clone)]
@@ -133,20 +133,20 @@ impl<'a> Binder<'a> {
 
     /// Binds what is compared with `other`. Beside text, an unknown name is likely to be text too.
     fn bind_beside(&mut self, other: &Typed, syntax: &ast::Expr) -> Result<Typed, SqlError> {
-        if let (Some(DataType::Text | DataType::Timestamp), ast::Expr::Identifier(name)) =
-            (other.data_type, syntax)
-        {
-            return self.column(name).map_err(|error| {
-                let hint = quote_hint(&name.value);
-                match names::nearest(&name.value, self.table.names()).map(names::quoted) {
-                    Some(near) => {
-                        error.hint(format!("{hint}; or did you mean {}?", names::shown(&near)))
-                    }
-                    None => error.hint(hint),
-                }
-            });
-        }
-        self.bind(syntax)
+        let is_beside_text = other.data_type == Some(DataType::Text);
+        self.bind(syntax).map_err(|error| match syntax {
+            ast::Expr::Identifier(name) if is_beside_text => {
+                let near = names::nearest(&name.value, self.table.names());
+                let or = near.map(|near| {
+                    format!("; or did you mean {}?", names::shown(&names::quoted(near)))
+                });
+                error.hint(quote_hint(&name.value) + &or.unwrap_or_default())
+            }
+            ast::Expr::BinaryOp { op: Binary::Minus, .. } if is_beside_text => {
+                error.hint(quote_hint(&syntax.to_string().replace(" - ", "-")))
+            }
+            _ => error,
+        })
     }
 
     fn sign(&mut self, op: Unary, operand: &ast::Expr) -> Result<Typed, SqlError> {
@@ -186,92 +186,6 @@ impl<'a> Binder<'a> {
         let expr =
             if *connective == Binary::And { fold::and(operands) } else { fold::or(operands) };
         Ok(Typed::boolean(expr, place))
-    }
-
-    fn is_null(&mut self, operand: &ast::Expr, negated: bool) -> Result<Typed, SqlError> {
-        let x = self.bind(operand)?;
-        Ok(not_if(negated, Typed::boolean(fold::is_null(x.expr), x.place)))
-    }
-
-    /// `x IS TRUE` is `x AND x IS NOT NULL`.
-    fn is(&mut self, operand: &ast::Expr, truth: bool, negated: bool) -> Result<Typed, SqlError> {
-        let x = self.bind(operand)?;
-        let holds = self.copy(&x)?.expect(BOOLEAN, if truth { "IS TRUE" } else { "IS FALSE" })?;
-        let expr = fold::and([fold::not_if(!truth, holds), fold::not(fold::is_null(x.expr))]);
-        Ok(not_if(negated, Typed::boolean(expr, x.place)))
-    }
-
-    fn between(
-        &mut self,
-        operand: &ast::Expr,
-        low: &ast::Expr,
-        high: &ast::Expr,
-    ) -> Result<Typed, SqlError> {
-        let x = self.bind(operand)?;
-        let (low, high) = (self.bind_beside(&x, low)?, self.bind_beside(&x, high)?);
-        let above = compare(Comparison::GtEq, self.copy(&x)?, low)?;
-        let below = compare(Comparison::LtEq, x, high)?;
-        Ok(Typed::boolean(fold::and([above.expr, below.expr]), below.place))
-    }
-
-    /// The constants in the list make an [`Expr::In`], and each other item an equality.
-    fn in_list(&mut self, operand: &ast::Expr, list: &[ast::Expr]) -> Result<Typed, SqlError> {
-        let x = self.bind(operand)?;
-        let mut place = x.place;
-        let (mut values, mut alternatives) = (Vec::new(), Vec::new());
-        for item in list {
-            let item = self.bind_beside(&x, item)?.coerce(x.data_type)?;
-            place = place.union(&item.place);
-            match &item.expr {
-                Expr::Literal(value) if !matches!(x.expr, Expr::Literal(_)) => {
-                    x.check_comparable(&item).map_err(|error| error.at(item.place))?;
-                    values.push(value.clone());
-                }
-                _ => alternatives.push(compare(Comparison::Eq, self.copy(&x)?, item)?.expr),
-            }
-        }
-        let listed = (!values.is_empty()).then(|| Expr::In(x.expr.into(), values));
-        Ok(Typed::boolean(fold::or(listed.into_iter().chain(alternatives)), place))
-    }
-
-    fn like(
-        &mut self,
-        operand: &ast::Expr,
-        pattern: &ast::Expr,
-        escape: Option<&ast::Expr>,
-    ) -> Result<Typed, SqlError> {
-        let x = self.bind(operand)?;
-        let pattern = self.bind_beside(&x, pattern)?;
-        if let Some(escape) = escape.map(|escape| self.bind(escape)).transpose()?
-            && escape.expr != Expr::Literal("\\".into())
-        {
-            return Err(SqlError::unsupported(escape.place, "an ESCAPE other than the backslash"));
-        }
-        let (place, pattern_place) = (x.place.union(&pattern.place), pattern.place);
-        let x = x.expect(TEXT, "LIKE")?;
-        let expr = match pattern.expect(TEXT, "LIKE")? {
-            Expr::Literal(Value::Text(pattern)) => {
-                if pattern.chars().rev().take_while(|&c| c == '\\').count() % 2 == 1 {
-                    return Err(SqlError::new(pattern_place, "the pattern ends in an escape")
-                        .hint(r"to match a backslash, write two: \\"));
-                }
-                fold::like(x, pattern.into_owned())
-            }
-            null @ Expr::Literal(_) => null,
-            _ => {
-                return Err(SqlError::unsupported(pattern_place, "a pattern that is not constant"));
-            }
-        };
-        Ok(Typed::boolean(expr, place))
-    }
-
-    /// Repeats an operand. Nested, that doubles the size at each level, so there is a budget.
-    fn copy(&mut self, operand: &Typed) -> Result<Typed, SqlError> {
-        self.copied += operand.expr.sql(self.table).to_string().len();
-        if self.copied > MAX_SQL_BYTES {
-            return Err(too_large(operand.place));
-        }
-        Ok(operand.clone())
     }
 
     /// The first name or constant. sqlparser's own spans are computed by unguarded recursion.

@@ -52,6 +52,11 @@ pub(super) fn not_if(negated: bool, x: Expr) -> Expr {
 pub(super) fn is_null(x: Expr) -> Expr {
     match x {
         Expr::Literal(value) => Expr::Literal((value == Value::Null).into()),
+        // These are NULL just where their operand is, which keeps `(n > 1) IS TRUE` exact.
+        Expr::Not(x) | Expr::Like(x, _) => is_null(*x),
+        Expr::Compare(_, x, y) if matches!(*y, Expr::Literal(_)) => is_null(*x),
+        Expr::Compare(_, x, y) if matches!(*x, Expr::Literal(_)) => is_null(*y),
+        Expr::In(x, values) if !values.contains(&Value::Null) => is_null(*x),
         _ => Expr::IsNull(x.into()),
     }
 }

@@ -91,7 +91,7 @@ impl Query {
         }
         let mut source = Source::new(tokens);
         let query = source.parse(Parser::parse_query)?;
-        source.finish()?;
+        source.finish().map_err(|error| hint_at_keyword(error, &source.parser))?;
         let whole = source.whole;
         let unsupported = || {
             SqlError::unsupported(whole, "a clause of this query")
@@ -107,7 +107,7 @@ impl Query {
             }
         };
         let table = names::table(simple_name(name)?, schema)?.clone();
-        let alias = alias.map(alias_name).transpose()?;
+        let alias = alias.map(names::declared).transpose()?;
         Ok(Self { table, alias, projection, selection, whole })
     }
 
@@ -157,7 +157,7 @@ impl Query {
     ) -> Result<Span, SqlError> {
         let typed = binder.expression(expr)?;
         let name = match (alias, &typed.expr) {
-            (Some(alias), _) => alias_name(alias)?,
+            (Some(alias), _) => names::declared(alias)?,
             (None, Expr::Column(column)) => self.table.columns[*column].name.clone(),
             (None, expr) => names::clipped(&expr.sql(&self.table).to_string()),
         };
@@ -273,12 +273,13 @@ fn simple_name(name: &ast::ObjectName) -> Result<&Ident, SqlError> {
     }
 }
 
-fn alias_name(alias: &Ident) -> Result<String, SqlError> {
-    if alias.quote_style == Some('\'') {
-        return Err(SqlError::new(alias.span, "expected a name, found text")
-            .hint("names go in double quotes, and text in single quotes"));
+/// Adds a hint if the query seems to end early because a keyword is misspelt.
+fn hint_at_keyword(error: SqlError, parser: &Parser<'_>) -> SqlError {
+    let words = [parser.peek_token_ref(), parser.get_current_token()].map(ToString::to_string);
+    match words.iter().find_map(|word| names::nearest(word, ["FROM", "WHERE"].into_iter())) {
+        Some(keyword) => error.hint(format!("did you mean {keyword}?")),
+        None => error,
     }
-    names::declared(alias)
 }
 
 /// Renames the second `x` to `x_2`, or to the next such name that is free.

@@ -11,9 +11,15 @@ use sqlparser::{
 
 use super::{SqlError, names, source};
 
+const QUOTES: &str = "names go in double quotes, and text in single quotes";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Expecting {
     Operand,
+    /// After `FROM` or `AS`.
+    Name,
+    /// The rest of a constant such as `TIMESTAMP '…'`.
+    Text,
     /// After a full stop, where even a reserved word is a name.
     Member,
     /// Or a clause, or an alias.
@@ -28,10 +34,13 @@ pub(super) fn screen(tokens: &mut [TokenWithSpan]) -> Result<(), SqlError> {
     while let Some((TokenWithSpan { token, span }, after)) = rest.split_first_mut() {
         let next = after.first().map_or(&Token::EOF, |next| &next.token);
         expecting = match (token, expecting) {
-            (Token::Word(word), Expecting::Operand) => operand(word, next, *span)?,
+            (Token::Word(word), Expecting::Operand | Expecting::Name) => {
+                operand(word, next, *span)?
+            }
+            (Token::Word(_), Expecting::Text) => Expecting::Text,
             (Token::Word(word), Expecting::Member) => name(word, next, *span)?,
             (Token::Word(word), Expecting::Operator) => operator(word, next, *span)?,
-            (token, _) => symbol(token, expecting, *span)?,
+            (token, _) => symbol(token, expecting, next, *span)?,
         };
         rest = after;
     }
@@ -56,10 +65,13 @@ fn operand(word: &mut Word, next: &Token, place: Span) -> Result<Expecting, SqlE
         _ if is_reserved => {
             Err(source::expected("a name or a value", &Token::Word(word.clone()), place))
         }
-        // A type, and then a constant of that type.
-        (_, Token::SingleQuotedString(_)) => Ok(Expecting::Operator),
+        (
+            BIGINT | INT | INTEGER | DOUBLE | FLOAT | REAL | TEXT | VARCHAR | BOOLEAN | BOOL
+            | TIMESTAMP | TIMESTAMPTZ | DATETIME | DATE | TIME,
+            Token::SingleQuotedString(_),
+        ) => Ok(Expecting::Text),
         (DOUBLE | TIMESTAMP, _) if matches!(keyword(next), PRECISION | WITH | WITHOUT) => {
-            Ok(Expecting::Operator)
+            Ok(Expecting::Text)
         }
         _ => name(word, next, place),
     }
@@ -82,7 +94,8 @@ fn operator(word: &Word, next: &Token, place: Span) -> Result<Expecting, SqlErro
         (FROM, _) if *next == Token::LParen => {
             return Err(SqlError::unsupported(place, "a subquery or join in parentheses"));
         }
-        (FROM | WHERE | AS | AND | OR | IN | LIKE | BETWEEN | ESCAPE, _) => {
+        (FROM | AS, _) => return Ok(Expecting::Name),
+        (WHERE | AND | OR | IN | LIKE | BETWEEN | ESCAPE, _) => {
             return Ok(Expecting::Operand);
         }
         (GROUP | ORDER | SORT | CLUSTER | DISTRIBUTE | CONNECT, BY) => format!("{} BY", word.value),
@@ -101,18 +114,28 @@ fn operator(word: &Word, next: &Token, place: Span) -> Result<Expecting, SqlErro
     Err(SqlError::unsupported(place, what.to_uppercase()))
 }
 
-fn symbol(token: &Token, expecting: Expecting, place: Span) -> Result<Expecting, SqlError> {
+fn symbol(
+    token: &Token,
+    expecting: Expecting,
+    next: &Token,
+    place: Span,
+) -> Result<Expecting, SqlError> {
     use Token::*;
     match token {
         Mul if expecting != Expecting::Operator => Ok(Expecting::Operator),
+        // sqlparser would take it for a name.
+        SingleQuotedString(_)
+            if !matches!(expecting, Expecting::Operand | Expecting::Text) || *next == Period =>
+        {
+            Err(SqlError::new(place, "text cannot stand here").hint(QUOTES))
+        }
         Number(..) | SingleQuotedString(_) | RParen => Ok(Expecting::Operator),
         Period => Ok(Expecting::Member),
         LParen | Comma | Plus | Minus | Mul | Div | Mod => Ok(Expecting::Operand),
         Eq | DoubleEq | Neq | Lt | LtEq | Gt | GtEq => Ok(Expecting::Operand),
         LBracket => Err(SqlError::unsupported(place, "a window or subscript in brackets")),
         DoubleColon => Err(SqlError::unsupported(place, "a cast with `::`")),
-        Char('`') => Err(SqlError::unsupported(place, "a name in backticks")
-            .hint("names go in double quotes, and text in single quotes")),
+        Char('`') => Err(SqlError::unsupported(place, "a name in backticks").hint(QUOTES)),
         _ => Err(SqlError::unsupported(place, names::shown(&token.to_string()))),
     }
 }

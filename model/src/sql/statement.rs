@@ -61,8 +61,11 @@ pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
         } else if source.parser.parse_keywords(&[SHOW, TABLES]) {
             Statement::ShowTables
         } else if source.parser.parse_one_of_keywords(&[DESCRIBE, DESC]).is_some() {
-            let _optional = source.parser.peek_nth_token_ref(1).token != Token::EOF
-                && source.parser.parse_keyword(TABLE);
+            if source.parser.peek_keyword(TABLE)
+                && source.parser.peek_nth_token_ref(1).token != Token::EOF
+            {
+                source.parser.advance_token();
+            }
             Statement::Describe(
                 names::table(&name(&mut source, "a table's name")?, schema)?.clone(),
             )
