@@ -1,1 +1,40 @@
-//! The log, and the serving and merging of legs.
+//! What producers, republishers and consumers share: the log, and the serving and merging of legs.
+//!
+//! ```text
+//!  publisher                                              subscriber
+//!  Log ──▶ Reader ──▶ frames, over one link per log ──▶ Merge ──▶ Release
+//! ```
+//!
+//! [`Log`], [`Reader`] and [`Merge`] are state machines that touch neither a socket nor a clock.
+//! [`serve`] and [`Subscriber`] drive them.
+
+mod frame;
+mod log;
+mod merge;
+mod notice;
+mod plan;
+mod position;
+mod reader;
+mod rows;
+mod serve;
+mod subscriber;
+mod wire;
+
+pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
+pub use log::{Log, SharedLog};
+pub use merge::{Action, Counters, LinkId, Merge, Release, Standing, TICK};
+pub use notice::Notice;
+pub use plan::{Leg, PlanUpdate, Producer, Republisher, Source};
+pub use position::Position;
+pub use reader::Reader;
+pub use rows::Rows;
+pub use serve::serve;
+pub use subscriber::{Grid, Subscriber, SubscriberHandle};
+
+type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+type Set<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
+
+/// The time by this machine's clock. Only drivers read it; state machines are told.
+pub fn now() -> streamgrid_model::Timestamp {
+    std::time::SystemTime::now().into()
+}

@@ -1,0 +1,198 @@
+//! What the two ends of a link say to each other.
+//!
+//! A *link* joins one subscriber to one log. It carries *legs*, and a leg has a *feed* for each
+//! producer that can match it.
+
+use std::{sync::Arc, time::Duration};
+
+use streamgrid_model::{Channels, Condition, DataType, Expr, Table, Timestamp};
+use uuid::Uuid;
+
+use crate::{Position, Producer, Rows};
+
+/// How far a producer's clock may be behind a subscriber's, when a start is found by arrival.
+const SKEW: Duration = Duration::from_secs(5);
+
+pub(crate) type LegId = u64;
+pub(crate) type FeedId = u64;
+
+/// The log at the far end of a link.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// The name of its node.
+    pub node: String,
+    /// Absent for the log that the node's producers share.
+    pub republisher: Option<Uuid>,
+}
+
+/// What a subscriber wants of a table, on every leg.
+#[derive(Debug)]
+pub struct Scan {
+    /// The table.
+    pub table: Arc<Table>,
+    /// The whole condition, residuals included.
+    pub filter: Expr,
+    /// What planning knows of `filter`.
+    pub(crate) condition: Condition,
+    /// A consumer's columns. A republisher takes all.
+    pub(crate) projection: Option<Vec<usize>>,
+}
+
+impl Scan {
+    /// A consumer's scan if there is a `projection`, else a republisher's.
+    pub fn new(table: Arc<Table>, filter: Expr, projection: Option<Vec<usize>>) -> Self {
+        Self { condition: Condition::covering(&filter, &table), table, filter, projection }
+    }
+
+    pub(crate) fn types(&self) -> Vec<DataType> {
+        match &self.projection {
+            Some(columns) => columns.iter().map(|&c| self.table.columns[c].data_type).collect(),
+            None => self.table.types().collect(),
+        }
+    }
+}
+
+/// Where a subscription begins, for a producer that it has no cursor for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Start {
+    /// Producers born after this revision are read from their first row.
+    pub(crate) revision: u64,
+    /// Older ones are read from this time of arrival; if absent, from what they retain.
+    pub(crate) arrival: Option<Timestamp>,
+    /// But those that the source holds when the leg opens are read from their heads.
+    pub(crate) heads: bool,
+}
+
+impl Start {
+    /// With the oldest rows that the producers retain.
+    pub const EARLIEST: Self = Self { revision: 0, arrival: None, heads: false };
+
+    /// With the rows that are published from about `now` on.
+    pub fn now(now: Timestamp) -> Self {
+        Self { revision: 0, arrival: Some(now.saturating_sub(SKEW)), heads: true }
+    }
+}
+
+/// From a subscriber to a source.
+#[derive(Debug, Default)]
+pub struct Commands {
+    pub(crate) close: Vec<LegId>,
+    pub(crate) open: Vec<OpenLeg>,
+}
+
+#[derive(Debug)]
+pub(crate) struct OpenLeg {
+    pub(crate) leg: LegId,
+    /// The id and birth of the one producer to carry; otherwise all that can match.
+    pub(crate) producer: Option<(Uuid, u64)>,
+    pub(crate) channels: Channels,
+    pub(crate) cursors: Vec<(Uuid, Position)>,
+    pub(crate) start: Start,
+}
+
+/// From a source to a subscriber. Applied in the order of its fields.
+#[derive(Debug, Default)]
+pub struct Frame {
+    pub(crate) announcements: Vec<Announcement>,
+    /// Legs that have now announced every producer that the source knows.
+    pub(crate) listed: Vec<LegId>,
+    pub(crate) refusals: Vec<Refusal>,
+    pub(crate) spans: Vec<(FeedId, Span)>,
+    /// The rows of the spans, end to end.
+    pub(crate) rows: Arc<Rows>,
+}
+
+impl Frame {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+            && self.announcements.is_empty()
+            && self.listed.is_empty()
+            && self.refusals.is_empty()
+    }
+}
+
+/// Opens a feed.
+#[derive(Debug)]
+pub(crate) struct Announcement {
+    pub(crate) feed: FeedId,
+    pub(crate) leg: LegId,
+    pub(crate) producer: Arc<Producer>,
+    /// Where a subscriber without a cursor should start. Absent if only the producer can tell.
+    pub(crate) start: Option<Position>,
+    pub(crate) head: Position,
+}
+
+/// Ends a leg whose one producer the source does not have.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub(crate) leg: LegId,
+    /// Whether the producer has left, rather than not been heard of yet.
+    pub(crate) gone: bool,
+}
+
+/// A statement about the range `(after, through]` of one producer's stream.
+///
+/// Its rows all belong to the incarnation of `through`. A span that starts past the one before it
+/// leaves a hole: the source says nothing about that range.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    /// What is stated.
+    pub kind: SpanKind,
+    /// Not in the range.
+    pub after: Position,
+    /// In the range.
+    pub through: Position,
+    /// How many rows go with it.
+    pub rows: usize,
+}
+
+/// What a span states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpanKind {
+    /// These are all the matching rows.
+    Rows,
+    /// The producer no longer has the range.
+    Lost,
+    /// The source cannot get any further for now. The next span ends the stall.
+    Stalled,
+    /// The producer has left, and there is nothing further.
+    End,
+}
+
+impl Span {
+    /// A span without rows.
+    pub fn empty(kind: SpanKind, after: Position, through: Position) -> Self {
+        Self { kind, after, through, rows: 0 }
+    }
+
+    /// A span of no length.
+    pub fn at(kind: SpanKind, position: Position) -> Self {
+        Self::empty(kind, position, position)
+    }
+
+    /// Extends this span by `next`, if one span can state both.
+    pub(crate) fn absorb(&mut self, next: Self) -> bool {
+        let fits = (self.kind, next.kind) == (SpanKind::Rows, SpanKind::Rows)
+            && self.through == next.after
+            && (self.rows == 0 || self.through.incarnation == next.through.incarnation);
+        if fits {
+            self.through = next.through;
+            self.rows += next.rows;
+        }
+        fits
+    }
+}
+
+/// Why a link ended.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum LinkError {
+    /// The node did not answer, or made no sense.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The node answered, but does not have that log, or cannot serve that condition from it.
+    #[error("{0}")]
+    Refused(String),
+    /// The filter failed on a row. Every other source would fail alike, so this ends the query.
+    #[error("{0}")]
+    Query(String),
+}

@@ -1,0 +1,44 @@
+//! What a log remembers for each reader.
+
+use std::{collections::VecDeque, task::Waker};
+
+use foldhash::HashSet;
+use uuid::Uuid;
+
+pub(crate) type ReaderId = u64;
+
+/// The tracks that a reader has to look at. Each is listed once, which bounds the lists.
+#[derive(Debug, Default)]
+pub(crate) struct Inbox {
+    /// Tracks that began since the reader last looked.
+    pub(crate) fresh: Vec<Uuid>,
+    pub(crate) waker: Option<Waker>,
+    /// First in, first out, so that a busy producer cannot starve the others.
+    changed: VecDeque<Uuid>,
+    listed: HashSet<Uuid>,
+}
+
+impl Inbox {
+    pub(crate) fn notify(&mut self, producer: Uuid) {
+        if self.listed.insert(producer) {
+            self.changed.push_back(producer);
+        }
+        self.wake();
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Uuid> {
+        let producer = self.changed.pop_front()?;
+        self.listed.remove(&producer);
+        Some(producer)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.changed.is_empty()
+    }
+
+    pub(super) fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+}

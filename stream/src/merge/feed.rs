@@ -1,0 +1,136 @@
+//! What one leg has said about one producer, and is not released yet.
+
+use std::collections::VecDeque;
+
+use crate::{Position, Span, SpanKind, frame::LegId, rows::Slice};
+
+/// What holding a span costs beside its rows.
+const PIECE_BYTES: usize = size_of::<Piece>();
+
+#[derive(Debug)]
+struct Piece {
+    span: Span,
+    rows: Option<Slice>,
+    /// What it counts against the merge's buffer; nothing until it has to wait.
+    bytes: usize,
+}
+
+/// Whether a feed's source is speaking.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Contact {
+    /// It has not announced the producer yet.
+    Awaited,
+    /// It has, and its log then went this far.
+    Open { head: Position },
+    /// It answered, but does not have the producer.
+    Refused,
+    /// It did not answer.
+    Unreachable,
+}
+
+/// What a feed has for the position after a cursor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Next {
+    /// All rows up to here.
+    Rows(Position),
+    /// Word that the producer has lost the rows up to here.
+    Lost(Position),
+    /// Nothing, though it has gone on from here.
+    Hole(Position),
+    /// Nothing yet.
+    Pending,
+}
+
+#[derive(Debug)]
+pub(super) struct Feed {
+    pub(super) leg: LegId,
+    pub(super) contact: Contact,
+    /// The end of the last span received.
+    pub(super) progress: Position,
+    /// The source said that it cannot get any further.
+    pub(super) stalled: bool,
+    /// A span was dropped for want of room, so a hole may be our own doing.
+    pub(super) overflowed: bool,
+    pub(super) bytes: usize,
+    pieces: VecDeque<Piece>,
+}
+
+impl Feed {
+    pub(super) fn new(leg: LegId, contact: Contact) -> Self {
+        Self {
+            leg,
+            contact,
+            progress: Position::ZERO,
+            stalled: false,
+            overflowed: false,
+            bytes: 0,
+            pieces: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn is_down(&self) -> bool {
+        matches!(self.contact, Contact::Refused | Contact::Unreachable)
+    }
+
+    pub(super) fn receive(&mut self, span: Span, rows: Option<Slice>) {
+        self.stalled = span.kind == SpanKind::Stalled;
+        self.progress = self.progress.max(span.through);
+        if span.after == span.through {
+            return;
+        }
+        let absorbed =
+            rows.is_none() && self.pieces.back_mut().is_some_and(|last| last.span.absorb(span));
+        if !absorbed {
+            self.pieces.push_back(Piece { span, rows, bytes: 0 });
+        }
+    }
+
+    /// Accounts for the span last received if it has to wait, or drops it if there is no `room`.
+    ///
+    /// It is the newest that goes, so the rows nearest to the cursor can always be released.
+    pub(super) fn hold(&mut self, room: bool) {
+        let Some(mut piece) = self.pieces.pop_back_if(|piece| piece.bytes == 0) else { return };
+        if !room {
+            self.overflowed = true;
+            return;
+        }
+        // A few rows must not keep a whole frame alive.
+        piece.rows = piece.rows.map(Slice::detach);
+        piece.bytes = PIECE_BYTES + piece.rows.as_ref().map_or(0, |slice| slice.rows.bytes());
+        self.bytes += piece.bytes;
+        self.pieces.push_back(piece);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// What comes after `cursor`, up to which the feed has been [cut](Self::cut).
+    pub(super) fn next(&self, cursor: Position) -> Next {
+        match self.pieces.front().map(|piece| piece.span) {
+            Some(span) if span.after > cursor => Next::Hole(span.after),
+            Some(Span { kind: SpanKind::Lost, through, .. }) => Next::Lost(through),
+            Some(span) => Next::Rows(span.through),
+            None if self.progress > cursor => Next::Hole(self.progress),
+            None => Next::Pending,
+        }
+    }
+
+    /// Removes everything up to `position`, and returns the last of the rows that were there.
+    pub(super) fn cut(&mut self, position: Position) -> Option<Slice> {
+        let mut last = None;
+        while let Some(piece) = self.pieces.pop_front_if(|piece| piece.span.through <= position) {
+            self.bytes -= piece.bytes;
+            last = piece.rows;
+        }
+        if let Some(Piece { span, rows, .. }) = self.pieces.front_mut()
+            && span.after < position
+        {
+            span.after = position;
+            last = rows.as_mut().map(|rows| {
+                rows.split_front(position.rank(span.through.incarnation, rows.sequences()))
+            });
+        }
+        last
+    }
+}

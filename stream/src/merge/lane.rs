@@ -1,0 +1,260 @@
+//! One producer, as one subscriber reads it.
+//!
+//! A lane has a cursor and some [routes](Route): the planned one, and during a [repair](Repair) the
+//! producer itself and the republishers that may hold its rows. Whichever route has what follows the
+//! cursor moves it, and the others drop the same range. So no row is released twice or out of order,
+//! however many legs bring it.
+
+use std::sync::Arc;
+
+use super::{
+    feed::{Contact, Feed, Next},
+    legs::Legs,
+    output::Output,
+    repair::Repair,
+    route::Route,
+};
+use crate::{Leg, Notice, Position, Producer, Span, SpanKind, frame::LegId};
+
+/// Ticks for which planned feeds may wait for one another before the producer is read directly.
+const LAG_TICKS: u32 = 20;
+
+/// Ticks without a way forward before a stall is reported.
+pub(super) const STALL_TICKS: u32 = 10;
+
+/// Ticks to wait for republishers that do not answer, before a lost range is given up.
+const GAP_TICKS: u32 = 50;
+
+#[derive(Debug)]
+pub(super) struct Lane {
+    pub(super) producer: Arc<Producer>,
+    /// Everything up to here has been released or reported. Absent until a source says where to start.
+    pub(super) cursor: Option<Position>,
+    /// The latest start that a source has proposed. Each is early enough, so the latest is best.
+    proposed: Option<Position>,
+    /// The producer's last position, once it has left.
+    end: Option<Position>,
+    planned: Route,
+    /// Whether the planned feeds carry all that is wanted. A producer can be heard of on one leg
+    /// before the plan has the other.
+    covered: bool,
+    repair: Option<Repair>,
+    /// Ticks for which the lane has been waiting without moving.
+    waited: u32,
+    /// The planned feeds have kept one another waiting, and have not caught up since.
+    lagging: bool,
+    cursor_at_tick: Position,
+    /// A stall has been reported, and not its end.
+    stalled: bool,
+}
+
+impl Lane {
+    pub(super) fn new(producer: Arc<Producer>) -> Self {
+        Self {
+            producer,
+            cursor: None,
+            proposed: None,
+            end: None,
+            planned: Route::default(),
+            covered: false,
+            repair: None,
+            waited: 0,
+            lagging: false,
+            cursor_at_tick: Position::ZERO,
+            stalled: false,
+        }
+    }
+
+    /// Sets the planned feeds. Those that stay keep what they hold, since their legs are unchanged.
+    pub(super) fn reroute(&mut self, carriers: &[LegId], covered: bool, legs: &Legs) {
+        let feeds = &mut self.planned.feeds;
+        feeds.retain(|feed| carriers.contains(&feed.leg));
+        for &leg in carriers {
+            if !feeds.iter().any(|feed| feed.leg == leg) {
+                feeds.push(Feed::new(leg, legs.contact(leg)));
+            }
+        }
+        self.covered = covered;
+    }
+
+    pub(super) fn feed(&mut self, leg: LegId) -> Option<&mut Feed> {
+        self.feeds_mut().find(|feed| feed.leg == leg)
+    }
+
+    pub(super) fn is_carried_by(&self, leg: LegId) -> bool {
+        self.feeds().any(|feed| feed.leg == leg)
+    }
+
+    pub(super) fn propose(&mut self, start: Option<Position>) {
+        self.proposed = self.proposed.max(start);
+    }
+
+    pub(super) fn ends_at(&mut self, end: Position) {
+        self.end = Some(self.end.map_or(end, |known| known.min(end)));
+    }
+
+    pub(super) fn found_holders(&mut self, routes: Vec<Vec<Leg>>, legs: &mut Legs) {
+        if let Some(repair) = &mut self.repair {
+            repair.open_holders(routes, &self.producer, legs);
+        }
+    }
+
+    /// What the lane counts against the merge's buffer.
+    pub(super) fn bytes(&self) -> usize {
+        self.feeds().map(|feed| feed.bytes).sum()
+    }
+
+    /// Whether the producer has left and all of it has been dealt with.
+    pub(super) fn has_ended(&self) -> bool {
+        self.end.is_some() && self.cursor >= self.end
+    }
+
+    /// Whether nothing is waiting, so that the passing of time changes nothing.
+    pub(super) fn is_calm(&self) -> bool {
+        self.repair.is_none() && !self.stalled && !self.is_behind()
+    }
+
+    /// Releases all that can be released, and starts or ends a repair.
+    pub(super) fn advance(&mut self, legs: &mut Legs, output: &mut Output) {
+        if let (None, Some(start)) = (self.cursor, self.proposed) {
+            self.emit(Span::at(SpanKind::Rows, start), output);
+        }
+        while let Some(cursor) = self.cursor {
+            self.feeds_mut().for_each(|feed| drop(feed.cut(cursor)));
+            if self.has_ended() {
+                self.end_repair(legs);
+                self.resume(output);
+                return output.span(&self.producer, Span::at(SpanKind::End, cursor));
+            }
+            if let Some(span) = self.release(cursor, output) {
+                self.emit(span, output);
+            } else if let Some(through) = self.gap(cursor) {
+                let producer = self.producer.name.clone();
+                output.notice(Notice::Gap { producer, after: cursor, through });
+                self.emit(Span::empty(SpanKind::Lost, cursor, through), output);
+            } else {
+                break;
+            }
+        }
+        self.manage_repair(legs);
+        if self.stalled && self.has_a_way() {
+            self.resume(output);
+            output.span(&self.producer, Span::at(SpanKind::Rows, self.position()));
+        }
+    }
+
+    /// Lets one tick pass. Call [`Self::advance`] afterwards.
+    pub(super) fn tick(&mut self, legs: &Legs, output: &mut Output) {
+        let waiting = self.is_behind() || !self.has_a_way();
+        self.waited = if waiting { self.waited.saturating_add(1) } else { 0 };
+
+        // A direct read is usually a little ahead, so the plan only has to come within a tick of it.
+        let near =
+            |feed: &Feed| feed.contact != Contact::Awaited && feed.progress >= self.cursor_at_tick;
+        let caught_up = self.covered && self.planned.feeds.iter().all(near);
+        self.lagging =
+            if self.lagging { !caught_up } else { self.is_behind() && self.waited >= LAG_TICKS };
+        self.cursor_at_tick = self.position();
+
+        if !self.stalled && self.waited >= STALL_TICKS && !self.has_a_way() {
+            self.stalled = true;
+            let failure = self.repair.as_ref().and_then(|repair| repair.failure(legs));
+            let cause = failure.unwrap_or("they are being fetched from elsewhere").to_owned();
+            output.notice(Notice::Stalled { publisher: self.producer.name.clone(), cause });
+            output.span(&self.producer, Span::at(SpanKind::Stalled, self.position()));
+        }
+    }
+
+    fn release(&mut self, cursor: Position, output: &mut Output) -> Option<Span> {
+        let planned = self.covered.then_some(&mut self.planned);
+        let repairs = self.repair.iter_mut().flat_map(Repair::routes_mut);
+        planned.into_iter().chain(repairs).find_map(|route| route.release(cursor, output))
+    }
+
+    fn emit(&mut self, span: Span, output: &mut Output) {
+        self.resume(output);
+        output.span(&self.producer, span);
+        self.cursor = Some(span.through);
+        self.waited = 0;
+    }
+
+    fn resume(&mut self, output: &mut Output) {
+        if std::mem::take(&mut self.stalled) {
+            output.notice(Notice::Resumed { publisher: self.producer.name.clone() });
+        }
+    }
+
+    /// How far the producer is known to have lost what follows `cursor`.
+    fn lost(&self, cursor: Position) -> Option<Position> {
+        let ends = self.feeds().filter_map(|feed| match feed.next(cursor) {
+            Next::Lost(through) => Some(through),
+            _ => None,
+        });
+        ends.max()
+    }
+
+    /// The end of the range after `cursor` that nobody holds, once that is settled.
+    fn gap(&self, cursor: Position) -> Option<Position> {
+        let repair = self.repair.as_ref()?;
+        let lost = self.lost(cursor)?;
+        if !repair.holders_are_spent(cursor, self.waited < GAP_TICKS) {
+            return None;
+        }
+        let routes = self.covered.then_some(&self.planned).into_iter().chain(repair.routes());
+        routes.filter_map(|route| route.resumes(cursor)).chain([lost]).chain(self.end).min()
+    }
+
+    fn manage_repair(&mut self, legs: &mut Legs) {
+        let cursor = self.position();
+        let troubled = self.lagging
+            || self.planned.resumes(cursor).is_some()
+            || self.planned.feeds.iter().any(|feed| {
+                feed.is_down()
+                    || feed.stalled
+                    || (self.cursor.is_none() && feed.contact != Contact::Awaited)
+            });
+        if !troubled || self.repair.as_ref().is_some_and(|repair| repair.must_restart(cursor)) {
+            self.end_repair(legs);
+        }
+        if troubled {
+            let lost = self.cursor.and_then(|cursor| self.lost(cursor)).is_some();
+            self.repair.get_or_insert_default().escalate(lost, &self.producer, legs);
+        }
+    }
+
+    fn end_repair(&mut self, legs: &mut Legs) {
+        if let Some(repair) = self.repair.take() {
+            repair.close(legs);
+        }
+    }
+
+    /// Whether the plan or the producer itself can be expected to bring the next row. Holders do not
+    /// count: two republishers could each take the other for a way.
+    fn has_a_way(&self) -> bool {
+        match &self.repair {
+            None => !self.stalled || self.planned.is_flowing(self.position()),
+            Some(repair) => repair.producer_is_flowing(self.position()),
+        }
+    }
+
+    /// Whether the planned feeds are incomplete, or some are waiting for the others.
+    fn is_behind(&self) -> bool {
+        let behind =
+            |feed: &Feed| feed.contact == Contact::Awaited || feed.progress > self.position();
+        !self.covered || self.planned.feeds.iter().any(behind)
+    }
+
+    fn position(&self) -> Position {
+        self.cursor.unwrap_or(Position::ZERO)
+    }
+
+    fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        let repairs = self.repair.iter().flat_map(Repair::routes);
+        self.planned.feeds.iter().chain(repairs.flat_map(|route| &route.feeds))
+    }
+
+    fn feeds_mut(&mut self) -> impl Iterator<Item = &mut Feed> {
+        let repairs = self.repair.iter_mut().flat_map(Repair::routes_mut);
+        self.planned.feeds.iter_mut().chain(repairs.flat_map(|route| &mut route.feeds))
+    }
+}

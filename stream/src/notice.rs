@@ -1,0 +1,58 @@
+//! What a subscriber is told when its answer is not complete.
+
+use std::fmt;
+
+use crate::Position;
+
+/// Something that the rows alone do not tell.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    /// Nobody holds this range of a producer's stream any more.
+    Gap {
+        /// The producer's name.
+        producer: String,
+        /// The last position before the gap.
+        after: Position,
+        /// The last position in it. At the start of an incarnation, the gap is open-ended.
+        through: Position,
+    },
+    /// A publisher's rows are delayed.
+    Stalled {
+        /// The publisher's name.
+        publisher: String,
+        /// Why.
+        cause: String,
+    },
+    /// A stall is over.
+    Resumed {
+        /// The publisher's name.
+        publisher: String,
+    },
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gap { producer, after, through } => {
+                let (first, last) = (after.sequence.saturating_add(1), through.sequence);
+                if last == 0 {
+                    write!(f, "any rows that {producer} had from its row {first} on are gone")
+                } else if after.incarnation == through.incarnation || *after == Position::ZERO {
+                    write!(f, "rows {first} to {last} of {producer} expired before they were read")
+                } else {
+                    write!(
+                        f,
+                        "the rows of {producer} from {first} on, and up to {last} after its node's \
+                         restart, expired before they were read"
+                    )
+                }
+            }
+            Self::Stalled { publisher, cause } => {
+                write!(f, "the rows of {publisher} are delayed: {cause}")
+            }
+            Self::Resumed { publisher } => {
+                write!(f, "the rows of {publisher} are no longer delayed")
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Filtering and projection at the source.
+
+use std::sync::Arc;
+
+use streamgrid_engine::{EvalError, Filter};
+use streamgrid_model::Channels;
+
+use crate::{Frame, Map, Rows, Scan, Span, frame::FeedId, rows::Gather};
+
+/// The most that goes into one frame. Nothing ever waits for a frame to fill.
+const FRAME_ROWS: usize = 4096;
+const FRAME_BYTES: usize = 1 << 20;
+
+/// Rows that come as one batch are passed on without a copy, so a frame this long is not topped up.
+const ENOUGH_ROWS: usize = 1024;
+
+#[derive(Debug)]
+struct DraftSpan {
+    feed: FeedId,
+    span: Span,
+    channels: Option<Arc<Channels>>,
+    /// Whether to send it at once even if none of its rows match.
+    prompt: bool,
+}
+
+/// Spans as they were read from the log, before any row is filtered out.
+#[derive(Debug, Default)]
+pub(super) struct Draft {
+    spans: Vec<DraftSpan>,
+    rows: Gather,
+    bytes: usize,
+}
+
+impl Draft {
+    pub(super) fn is_full(&self) -> bool {
+        self.rows.len() >= ENOUGH_ROWS
+            || self.bytes >= FRAME_BYTES
+            || self.spans.len() >= FRAME_ROWS
+    }
+
+    /// How many more rows of this size fit.
+    pub(super) fn room(&self, bytes_per_row: usize) -> usize {
+        FRAME_ROWS.min(FRAME_BYTES / bytes_per_row)
+    }
+
+    pub(super) fn add_rows(&mut self, bytes: usize, read: impl FnOnce(&mut Gather)) {
+        self.bytes += bytes;
+        read(&mut self.rows);
+    }
+
+    pub(super) fn add_span(
+        &mut self,
+        feed: FeedId,
+        span: Span,
+        channels: Option<&Arc<Channels>>,
+        prompt: bool,
+    ) {
+        if let Some(last) = self.spans.last_mut()
+            && last.feed == feed
+            && last.span.absorb(span)
+        {
+            last.prompt |= prompt;
+        } else {
+            self.spans.push(DraftSpan { feed, span, channels: channels.cloned(), prompt });
+        }
+    }
+}
+
+/// Keeps the rows that a subscriber wants.
+///
+/// A span whose rows were all filtered out is *owed*: it goes out with the feed's next rows, or when
+/// progress is reported, so a selective subscriber is not sent a frame for every append.
+#[derive(Debug)]
+pub(super) struct Sieve {
+    scan: Arc<Scan>,
+    filter: Filter,
+    owed: Map<FeedId, Span>,
+    /// Read since progress was last reported.
+    bytes: u64,
+    report: bool,
+}
+
+impl Sieve {
+    pub(super) fn new(scan: Arc<Scan>) -> Self {
+        Self {
+            filter: Filter::new(&scan.filter),
+            scan,
+            owed: Map::default(),
+            bytes: 0,
+            report: false,
+        }
+    }
+
+    pub(super) fn owes_progress(&self) -> bool {
+        !self.owed.is_empty()
+    }
+
+    pub(super) fn report_progress(&mut self) {
+        self.report = true;
+    }
+
+    pub(super) fn sift(&mut self, draft: Draft, frame: &mut Frame) -> Result<(), EvalError> {
+        let Draft { mut spans, rows, bytes } = draft;
+        if rows.len() > 0 {
+            frame.rows = self.select(rows.finish(), &mut spans)?;
+        }
+        for DraftSpan { feed, mut span, prompt, .. } in spans {
+            if let Some(mut owed) = self.owed.swap_remove(&feed) {
+                if owed.absorb(span) {
+                    span = owed;
+                } else {
+                    frame.spans.push((feed, owed));
+                }
+            }
+            if span.rows > 0 || prompt {
+                frame.spans.push((feed, span));
+            } else {
+                self.owed.insert(feed, span);
+            }
+        }
+        // Progress must be out well before the log drops the range, or a subscriber that reopens the
+        // leg would take rows that it never wanted for lost.
+        self.bytes += bytes as u64;
+        if self.report || self.bytes >= self.scan.table.options.retention_bytes / 8 {
+            frame.spans.extend(self.owed.drain(..));
+            (self.bytes, self.report) = (0, false);
+        }
+        Ok(())
+    }
+
+    /// The wanted rows and columns. Each span's count is lowered to match.
+    fn select(&self, rows: Arc<Rows>, spans: &mut [DraftSpan]) -> Result<Arc<Rows>, EvalError> {
+        let mut selection = Vec::with_capacity(rows.len());
+        let mut start = 0;
+        for DraftSpan { span, channels, .. } in &*spans {
+            let range = start..start + span.rows as u32;
+            start = range.end;
+            match channels {
+                None => selection.extend(range),
+                Some(channels) => {
+                    let mut own = Vec::from_iter(range);
+                    channels.retain(&rows.batch, &mut own);
+                    selection.append(&mut own);
+                }
+            }
+        }
+        self.filter.retain(&rows.batch, &mut selection)?;
+
+        let (mut end, mut rest) = (0, &*selection);
+        for DraftSpan { span, .. } in spans {
+            end += span.rows as u32;
+            span.rows = rest.partition_point(|&row| row < end);
+            rest = &rest[span.rows..];
+        }
+
+        let projection = self.scan.projection.as_ref();
+        let projected =
+            projection.filter(|columns| !columns.iter().copied().eq(0..rows.batch.columns().len()));
+        Ok(match projected.map(|columns| rows.batch.project(columns)) {
+            None if selection.len() == rows.len() => rows,
+            projected => Arc::new(rows.take(projected.as_ref().unwrap_or(&rows.batch), &selection)),
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! Drives a [`Reader`].
+
+use std::{future::poll_fn, time::Duration};
+
+use futures_util::{Stream, StreamExt, future::OptionFuture, stream};
+use tokio::time::{Instant, sleep_until};
+
+use crate::{Commands, Frame, LinkError, Reader};
+
+/// How long progress over filtered rows may go unreported.
+const PROGRESS_DELAY: Duration = Duration::from_millis(200);
+
+/// The frames of one link. They end when the commands do, and nothing is read until it is asked for.
+pub fn serve(
+    reader: Reader,
+    commands: impl Stream<Item = Result<Commands, LinkError>> + Unpin,
+) -> impl Stream<Item = Result<Frame, LinkError>> {
+    let link = Link { reader, commands, progress_due: None };
+    stream::try_unfold(link, async |mut link| Ok(link.next().await?.map(|frame| (frame, link))))
+}
+
+struct Link<C> {
+    reader: Reader,
+    commands: C,
+    progress_due: Option<Instant>,
+}
+
+impl<C: Stream<Item = Result<Commands, LinkError>> + Unpin> Link<C> {
+    async fn next(&mut self) -> Result<Option<Frame>, LinkError> {
+        loop {
+            // A long backlog is always ready, and must not keep the thread to itself.
+            tokio::task::consume_budget().await;
+            tokio::select! {
+                biased;
+                commands = self.commands.next() => match commands {
+                    Some(commands) => self.reader.handle(commands?)?,
+                    None => return Ok(None),
+                },
+                Some(()) = OptionFuture::from(self.progress_due.map(sleep_until)) => {
+                    self.progress_due = None;
+                    self.reader.report_progress();
+                }
+                () = poll_fn(|context| self.reader.poll_ready(context)) => {}
+            }
+            let frame = self.reader.read()?;
+            if self.reader.owes_progress() {
+                self.progress_due.get_or_insert_with(|| Instant::now() + PROGRESS_DELAY);
+            }
+            if frame.is_some() {
+                return Ok(frame);
+            }
+        }
+    }
+}

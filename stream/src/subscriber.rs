@@ -1,0 +1,224 @@
+//! Drives a [`Merge`].
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use futures_util::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{self, AbortHandle, BoxStream, FuturesUnordered, SelectAll},
+};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{MissedTickBehavior, interval},
+};
+use uuid::Uuid;
+
+use crate::{
+    Action, Commands, Counters, Frame, Leg, LinkError, LinkId, Map, Merge, PlanUpdate, Producer,
+    Release, Scan, Standing, Start, TICK, Target,
+};
+
+/// Commands that may wait for one link. A source that lets more pile up is taken for unreachable.
+const COMMAND_QUEUE: usize = 1024;
+
+/// How many searches for holders one subscriber has under way at a time.
+const SEARCHES: usize = 8;
+
+/// The pause before the registry is asked for holders again.
+const SEARCH_RETRY: Duration = Duration::from_secs(1);
+
+/// The rest of the grid, as a subscriber sees it.
+pub trait Grid: Send + Sync + 'static {
+    /// Opens a link. It closes when the stream is dropped.
+    fn link(
+        &self,
+        target: Target,
+        scan: Arc<Scan>,
+        commands: mpsc::Receiver<Commands>,
+    ) -> BoxStream<'static, Result<Frame, LinkError>>;
+
+    /// Asks the registry for routes to a producer's rows; `None` if it does not answer.
+    fn find_holders(
+        &self,
+        subscriber: Uuid,
+        scan: &Scan,
+        producer: &Producer,
+    ) -> BoxFuture<'static, Option<Vec<Vec<Leg>>>>;
+
+    /// Tells the registry how a subscriber stands.
+    fn report(&self, subscriber: Uuid, standing: &Standing);
+}
+
+#[derive(Debug)]
+enum Control {
+    Plan(PlanUpdate),
+    Count(oneshot::Sender<Counters>),
+}
+
+/// Steers a running [`Subscriber`], which stops when the last handle is dropped.
+#[derive(Clone, Debug)]
+pub struct SubscriberHandle {
+    control: mpsc::Sender<Control>,
+    open: watch::Receiver<bool>,
+}
+
+impl SubscriberHandle {
+    /// Hands over a plan. A subscriber takes plans even while its output is blocked.
+    pub async fn plan(&self, update: PlanUpdate) {
+        _ = self.control.send(Control::Plan(update)).await;
+    }
+
+    /// The counters, unless the subscriber has stopped.
+    pub async fn counters(&self) -> Option<Counters> {
+        let (reply, answer) = oneshot::channel();
+        self.control.send(Control::Count(reply)).await.ok()?;
+        answer.await.ok()
+    }
+
+    /// Waits until no row published from now on can be missed; false if the subscriber stops first.
+    pub async fn opened(&self) -> bool {
+        self.open.clone().wait_for(|&open| open).await.is_ok()
+    }
+}
+
+/// A consumer's or a republisher's reading of the grid.
+pub struct Subscriber {
+    id: Uuid,
+    scan: Arc<Scan>,
+    grid: Arc<dyn Grid>,
+    merge: Merge,
+    standing: Standing,
+    control: mpsc::Receiver<Control>,
+    open: watch::Sender<bool>,
+    links: HashMap<LinkId, (mpsc::Sender<Commands>, AbortHandle)>,
+    frames: SelectAll<BoxStream<'static, (LinkId, Result<Frame, LinkError>)>>,
+    unsearched: Map<Uuid, Arc<Producer>>,
+    searches: FuturesUnordered<BoxFuture<'static, (Uuid, Vec<Vec<Leg>>)>>,
+}
+
+impl Subscriber {
+    /// A subscriber that does nothing until it is run and given a plan.
+    pub fn new(
+        id: Uuid,
+        scan: Scan,
+        start: Start,
+        grid: Arc<dyn Grid>,
+    ) -> (Self, SubscriberHandle) {
+        let scan = Arc::new(scan);
+        let (control_sender, control) = mpsc::channel(16);
+        let (open, opened) = watch::channel(false);
+        let subscriber = Self {
+            id,
+            merge: Merge::new(scan.clone(), start),
+            scan,
+            grid,
+            standing: Standing::default(),
+            control,
+            open,
+            links: HashMap::default(),
+            frames: SelectAll::new(),
+            unsearched: Map::default(),
+            searches: FuturesUnordered::new(),
+        };
+        (subscriber, SubscriberHandle { control: control_sender, open: opened })
+    }
+
+    /// Sends releases to `output` until it or the handles are dropped, or the query fails on a row.
+    ///
+    /// While `output` is full no link is read, so the rows wait in their publishers' logs.
+    pub async fn run(mut self, output: mpsc::Sender<Release>) -> Result<(), LinkError> {
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            self.act();
+            let mut blocked = false;
+            if self.merge.has_release() {
+                match output.try_reserve() {
+                    Ok(permit) => permit.send(self.merge.take_release()),
+                    Err(_) => blocked = true,
+                }
+            }
+            tokio::select! {
+                biased;
+                control = self.control.recv() => match control {
+                    Some(Control::Plan(update)) => self.merge.handle_plan(update),
+                    Some(Control::Count(reply)) => _ = reply.send(self.merge.counters()),
+                    None => return Ok(()),
+                },
+                () = output.closed() => return Ok(()),
+                _ = output.reserve(), if blocked => ticks.reset(),
+                _ = ticks.tick(), if !blocked && self.merge.needs_ticks() => self.merge.tick(),
+                Some((producer, routes)) = self.searches.next() => self.merge.handle_holders(producer, routes),
+                Some((link, frame)) = self.frames.next(), if !blocked => match frame {
+                    Ok(frame) => self.merge.handle_frame(link, frame),
+                    Err(error @ LinkError::Query(_)) => return Err(error),
+                    Err(error) => {
+                        tracing::debug!(subscriber = %self.id, %error, "a link failed");
+                        self.merge.handle_link_error(link, &error);
+                    }
+                },
+            }
+        }
+    }
+
+    fn act(&mut self) {
+        while let actions = self.merge.take_actions()
+            && !actions.is_empty()
+        {
+            actions.into_iter().for_each(|action| self.perform(action));
+        }
+        while self.searches.len() < SEARCHES
+            && let Some((_, producer)) = self.unsearched.pop()
+        {
+            self.searches.push(self.search(producer));
+        }
+        let standing = self.merge.standing();
+        if standing != self.standing {
+            self.grid.report(self.id, &standing);
+            self.open.send_replace(standing.open);
+            self.standing = standing;
+        }
+    }
+
+    fn perform(&mut self, action: Action) {
+        match action {
+            Action::Connect(link, target) => {
+                let ended = LinkError::Unreachable(format!("node {} closed the link", target.node));
+                let (sender, commands) = mpsc::channel(COMMAND_QUEUE);
+                let frames = self.grid.link(target, self.scan.clone(), commands);
+                let (frames, abort) = stream::abortable(frames.chain(stream::iter([Err(ended)])));
+                self.frames.push(frames.map(move |frame| (link, frame)).boxed());
+                self.links.insert(link, (sender, abort));
+            }
+            Action::Send(link, commands) => {
+                let sent = self.links.get(&link).map(|(sender, _)| sender.try_send(commands));
+                if let Some(Err(mpsc::error::TrySendError::Full(_))) = sent {
+                    self.merge.handle_link_error(
+                        link,
+                        &LinkError::Unreachable("its node is not keeping up".into()),
+                    );
+                }
+            }
+            Action::Disconnect(link) => {
+                if let Some((_, abort)) = self.links.remove(&link) {
+                    abort.abort();
+                }
+            }
+            Action::FindHolders(producer) => _ = self.unsearched.insert(producer.id, producer),
+        }
+    }
+
+    fn search(&self, producer: Arc<Producer>) -> BoxFuture<'static, (Uuid, Vec<Vec<Leg>>)> {
+        let (id, scan, grid) = (self.id, self.scan.clone(), self.grid.clone());
+        async move {
+            loop {
+                match grid.find_holders(id, &scan, &producer).await {
+                    Some(routes) => return (producer.id, routes),
+                    None => tokio::time::sleep(SEARCH_RETRY).await,
+                }
+            }
+        }
+        .boxed()
+    }
+}

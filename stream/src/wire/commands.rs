@@ -1,0 +1,96 @@
+//! What a subscriber sends on a link.
+
+use std::sync::Arc;
+
+use streamgrid_model::{
+    Channels, Table, Timestamp, sql,
+    wire::{Malformed, decode_id},
+};
+use streamgrid_proto::peer;
+
+use super::required;
+use crate::{Commands, Scan, Start, Target, frame::OpenLeg};
+
+impl Scan {
+    /// The header of a link to `target`.
+    pub fn encode(&self, target: &Target) -> peer::LinkHeader {
+        peer::LinkHeader {
+            node: target.node.clone(),
+            table: self.table.id.into(),
+            republisher: target.republisher.map(Vec::from).unwrap_or_default(),
+            filter: self.filter.sql(&self.table).to_string(),
+            projection: self.projection.as_ref().map(|columns| peer::Projection {
+                columns: columns.iter().map(|&column| column as u32).collect(),
+            }),
+        }
+    }
+
+    /// Reads the header of a link to a log of this table.
+    pub fn decode(header: peer::LinkHeader, table: Arc<Table>) -> Result<Self, Malformed> {
+        let filter = sql::filter(&header.filter, &table)
+            .map_err(|_| Malformed("the filter does not fit the table"))?;
+        let projection: Option<Vec<_>> = header
+            .projection
+            .map(|projection| projection.columns.iter().map(|&column| column as usize).collect());
+        let fits = |columns: &Vec<usize>| {
+            columns.is_sorted_by(|a, b| a < b)
+                && columns.last().is_none_or(|&last| last < table.columns.len())
+        };
+        if !projection.as_ref().is_none_or(fits) {
+            return Err(Malformed("the projection does not fit the table"));
+        }
+        Ok(Self::new(table, filter, projection))
+    }
+}
+
+impl From<Commands> for peer::LinkRequest {
+    fn from(commands: Commands) -> Self {
+        let encode =
+            |OpenLeg { leg, producer, channels, cursors, start }| peer::OpenLeg {
+                leg,
+                producer: producer.map(|(id, _)| id.into()).unwrap_or_default(),
+                born: producer.map_or(0, |(_, born)| born),
+                channels: Some((&channels).into()),
+                cursors: Vec::from_iter(cursors.into_iter().map(|(id, at)| peer::Cursor {
+                    producer: id.into(),
+                    position: Some(at.into()),
+                })),
+                start: Some(peer::Start {
+                    revision: start.revision,
+                    arrival: start.arrival.map(Timestamp::as_nanos),
+                    heads: start.heads,
+                }),
+            };
+        Self {
+            header: None,
+            close: commands.close,
+            open: commands.open.into_iter().map(encode).collect(),
+        }
+    }
+}
+
+impl Commands {
+    /// Reads commands for a log of this table.
+    pub fn decode(request: peer::LinkRequest, table: &Table) -> Result<Self, Malformed> {
+        let cursor = |cursor: peer::Cursor| {
+            Ok((decode_id(&cursor.producer)?, required(cursor.position)?.into()))
+        };
+        let decode = |open: peer::OpenLeg| {
+            let peer::Start { revision, arrival, heads } = required(open.start)?;
+            Ok(OpenLeg {
+                leg: open.leg,
+                producer: match &*open.producer {
+                    [] => None,
+                    id => Some((decode_id(id)?, open.born)),
+                },
+                channels: Channels::decode(&required(open.channels)?, table)?,
+                cursors: open.cursors.into_iter().map(cursor).collect::<Result<_, _>>()?,
+                start: Start { revision, arrival: arrival.map(Timestamp::from_nanos), heads },
+            })
+        };
+        Ok(Self {
+            close: request.close,
+            open: request.open.into_iter().map(decode).collect::<Result<_, _>>()?,
+        })
+    }
+}
