@@ -30,7 +30,7 @@ mod statement;
 mod view;
 
 pub use error::{SqlError, SqlErrorKind};
-pub use names::quoted;
+pub use names::{nearest, quoted};
 pub use query::{Select, filter, select};
 pub use statement::{Statement, statement};
 pub use view::{View, producer_view, republisher, view};

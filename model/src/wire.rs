@@ -3,6 +3,7 @@
 mod batch;
 mod condition;
 mod schema;
+mod status;
 mod value;
 
 pub use value::{decode_row, encode_row};

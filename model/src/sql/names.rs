@@ -106,7 +106,7 @@ pub(super) fn column(ident: &Ident, table: &Table) -> Result<usize, SqlError> {
 }
 
 /// The one of `names` that `name` is most likely a slip for.
-pub(super) fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
     let slips = name.len().div_ceil(3).min(3);
     names

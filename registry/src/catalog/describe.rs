@@ -1,0 +1,133 @@
+//! Plans and the topology, for people.
+
+use std::collections::HashMap;
+
+use streamgrid_model::{Condition, Expr, Table, sql};
+use streamgrid_proto::{peer, v1};
+use uuid::Uuid;
+
+use super::{Catalog, republishers::Stage};
+use crate::{
+    error::Error,
+    planner::{Plan, Role},
+};
+
+impl Catalog {
+    pub(crate) fn explain(&self, sql: &str) -> Result<v1::ExplainResponse, Error> {
+        let select = sql::select(sql, &self.schema)?;
+        let condition = Condition::covering(&select.filter, &select.table);
+        let plan = self.planners[&select.table.id].plan_afresh(Role::Consumer, &condition);
+        let class = |members: &Vec<Uuid>| {
+            let mut members = Vec::from_iter(members.iter().map(|&id| self.publisher_name(id)));
+            members.sort();
+            v1::RepublisherClass { members }
+        };
+        let scan = v1::Scan {
+            table: select.table.name.clone(),
+            classes: plan.classes.iter().map(class).collect(),
+            sources: self.sources(&plan, &select.filter, &select.table, None),
+        };
+        Ok(v1::ExplainResponse {
+            scans: vec![scan],
+            operators: streamgrid_engine::explain(&select),
+        })
+    }
+
+    /// With the counters of the nodes that have answered `poll`, if there is one.
+    pub(crate) fn topology(&self, poll: Option<u64>) -> v1::GetTopologyResponse {
+        let answers = self
+            .sessions()
+            .map(|session| &session.poll)
+            .filter(|answer| poll.is_some_and(|poll| answer.id >= poll));
+        let tallies: HashMap<_, _> =
+            answers.flat_map(|answer| &answer.tallies).map(|tally| (&*tally.id, tally)).collect();
+        let tally = |id: &Uuid| tallies.get(id.as_bytes().as_slice()).copied();
+        let sources = |id: &Uuid, filter, table: &Table| match self.planners[&table.id].plan(*id) {
+            Some(plan) => self.sources(plan, filter, table, tally(id)),
+            None => Vec::new(),
+        };
+        let publisher = |id,
+                         name: &str,
+                         table: &Table,
+                         view: &Expr,
+                         node: &str,
+                         state: v1::PublisherState| v1::Publisher {
+            name: name.to_owned(),
+            kind: v1::PublisherKind::Producer.into(),
+            table: table.name.clone(),
+            view: view.sql(table).to_string(),
+            node: node.to_owned(),
+            state: if self.is_alive(node) { state } else { v1::PublisherState::Unreachable }.into(),
+            sources: Vec::new(),
+            counters: tally(id).and_then(|tally| tally.counters),
+        };
+
+        let producers = self.producers.iter().map(|(id, producer)| {
+            let (name, node) = (&producer.identity.name, &producer.identity.node);
+            publisher(id, name, &producer.table, &producer.view, node, v1::PublisherState::Serving)
+        });
+        let republishers = self.republishers.iter().map(|(id, republisher)| {
+            let state = match republisher.stage {
+                Stage::Starting => v1::PublisherState::Starting,
+                Stage::Serving(_) => v1::PublisherState::Serving,
+                Stage::Stopping { .. } => v1::PublisherState::Stopping,
+            };
+            let (table, view) = (&republisher.table, &republisher.view.expr);
+            v1::Publisher {
+                kind: v1::PublisherKind::Republisher.into(),
+                sources: sources(id, view, table),
+                ..publisher(id, &republisher.name, table, view, &republisher.node, state)
+            }
+        });
+        let mut publishers = Vec::from_iter(producers.chain(republishers));
+        publishers.sort_by(|a, b| (&a.name, &a.table).cmp(&(&b.name, &b.table)));
+
+        let mut consumers =
+            Vec::from_iter(self.consumers.iter().map(|(id, consumer)| v1::Consumer {
+                name: consumer.name.clone(),
+                table: consumer.table.name.clone(),
+                r#where: consumer.filter.sql(&consumer.table).to_string(),
+                node: consumer.node.clone(),
+                sources: sources(id, &consumer.filter, &consumer.table),
+                counters: tally(id).and_then(|tally| tally.counters),
+            }));
+        consumers.sort_by(|a, b| a.name.cmp(&b.name));
+
+        let nodes = self.nodes.iter().map(|(name, node)| v1::Node {
+            name: name.clone(),
+            address: node.address.clone(),
+            alive: node.lease.is_some(),
+        });
+        v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers }
+    }
+
+    /// A plan's legs: republishers first, each kind by name.
+    fn sources(
+        &self,
+        plan: &Plan,
+        filter: &Expr,
+        table: &Table,
+        tally: Option<&peer::Tally>,
+    ) -> Vec<v1::Source> {
+        let rows: HashMap<_, _> = tally
+            .iter()
+            .flat_map(|tally| &tally.sources)
+            .map(|source| (&*source.source, source.rows))
+            .collect();
+        let mut sources = Vec::from_iter(plan.legs().map(|leg| {
+            let source = v1::Source {
+                name: self.publisher_name(leg.source),
+                r#where: leg.channels.to_expr(filter, table).sql(table).to_string(),
+                rows: rows.get(leg.source.as_bytes().as_slice()).copied().unwrap_or(0),
+            };
+            (self.producers.contains_key(&leg.source), source)
+        }));
+        sources.sort_by(|(a_kind, a), (b_kind, b)| (a_kind, &a.name).cmp(&(b_kind, &b.name)));
+        sources.into_iter().map(|(_, source)| source).collect()
+    }
+
+    fn publisher_name(&self, id: Uuid) -> String {
+        let producer = self.producers.get(&id).map(|producer| &producer.identity.name);
+        producer.or_else(|| Some(&self.republishers.get(&id)?.name)).cloned().unwrap_or_default()
+    }
+}

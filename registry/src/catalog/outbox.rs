@@ -1,0 +1,194 @@
+//! What each node has yet to be told.
+//!
+//! An outbox lists what has changed, not how, and an update is made from the catalog as it is when
+//! the node is ready for one. So a slow node costs no more than a whole update.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    task::{Context, Poll, Waker},
+};
+
+use streamgrid_proto::peer;
+use uuid::Uuid;
+
+use super::{Catalog, SessionId};
+use crate::planner::{Change, Leg};
+
+#[derive(Debug, Default)]
+pub(super) struct Outbox {
+    pub(super) first: bool,
+    pub(super) directory: bool,
+    pub(super) assignment: bool,
+    pub(super) producers: BTreeSet<Uuid>,
+    /// By subscriber: the sources whose legs have changed, or `None` for the whole plan.
+    pub(super) plans: BTreeMap<Uuid, Option<BTreeSet<Uuid>>>,
+    pub(super) poll: u64,
+}
+
+/// A node's connection.
+#[derive(Debug, Default)]
+pub(super) struct Session {
+    /// Tells it from the node's other sessions.
+    pub(super) number: u64,
+    outbox: Option<Outbox>,
+    waker: Option<Waker>,
+    /// The revision of the last change that concerned the node.
+    owed: u64,
+    pub(super) applied: u64,
+    /// The node's counters, as last polled.
+    pub(super) poll: peer::Poll,
+}
+
+impl Session {
+    pub(super) fn new(number: u64) -> Self {
+        Self { number, outbox: None, waker: None, owed: 0, applied: 0, poll: peer::Poll::default() }
+    }
+
+    fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+}
+
+/// The stream of updates has to learn that its session is over.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.wake();
+    }
+}
+
+impl Catalog {
+    /// Notes a change for one node. One that is away is told everything when it returns.
+    pub(super) fn post(&mut self, node: &str, note: impl FnOnce(&mut Outbox)) {
+        self.revision += 1;
+        if let Some(session) = self.nodes.get_mut(node).and_then(|node| node.session.as_mut()) {
+            note(session.outbox.get_or_insert_default());
+            session.owed = self.revision;
+            session.wake();
+        }
+    }
+
+    pub(super) fn broadcast(&mut self, note: impl Fn(&mut Outbox)) {
+        for node in Vec::from_iter(self.nodes.keys().cloned()) {
+            self.post(&node, &note);
+        }
+    }
+
+    pub(super) fn post_changes(&mut self, changes: Vec<Change>) {
+        for Change { subscriber, source } in changes {
+            let Some(node) = self.subscriber(subscriber).map(|(_, node)| node.to_owned()) else {
+                continue;
+            };
+            self.post(&node, |outbox| {
+                if let Some(sources) =
+                    outbox.plans.entry(subscriber).or_insert(Some(BTreeSet::new()))
+                {
+                    sources.insert(source);
+                }
+            });
+        }
+    }
+
+    /// Whether every attached node has acted on the changes up to `revision`.
+    pub(crate) fn has_settled(&self, revision: u64) -> bool {
+        self.sessions().all(|session| session.applied >= session.owed.min(revision))
+    }
+
+    /// Asks every node for its counters, and returns the number of the poll.
+    pub(crate) fn begin_poll(&mut self) -> u64 {
+        let poll = self.revision + 1;
+        self.broadcast(|outbox| outbox.poll = poll);
+        poll
+    }
+
+    pub(crate) fn has_answers(&self, poll: u64) -> bool {
+        self.sessions().all(|session| session.poll.id >= poll)
+    }
+
+    pub(super) fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.nodes.values().filter_map(|node| node.session.as_ref())
+    }
+
+    /// The next update for a node, or `None` once the session is over.
+    pub(crate) fn poll_update(
+        &mut self,
+        id: &SessionId,
+        context: &Context<'_>,
+    ) -> Poll<Option<peer::Update>> {
+        let Some(session) = self.session_mut(id) else { return Poll::Ready(None) };
+        let Some(outbox) = mem::take(&mut session.outbox) else {
+            session.waker = Some(context.waker().clone());
+            return Poll::Pending;
+        };
+        let plans =
+            outbox.plans.into_iter().filter_map(|(id, sources)| self.plan_update(id, sources));
+        Poll::Ready(Some(peer::Update {
+            revision: self.revision,
+            incarnation: outbox.first.then(|| self.nodes[&id.node].incarnation),
+            directory: outbox.directory.then(|| self.directory()),
+            assignment: outbox.assignment.then(|| self.assignment(&id.node)),
+            producers: outbox
+                .producers
+                .iter()
+                .filter_map(|id| Some(self.producers.get(id)?.hosted()))
+                .collect(),
+            plans: plans.collect(),
+            poll: outbox.poll,
+        }))
+    }
+
+    fn directory(&self) -> peer::Directory {
+        peer::Directory {
+            tables: self.schema.iter().map(|table| table.as_ref().into()).collect(),
+            addresses: self
+                .nodes
+                .iter()
+                .map(|(name, node)| (name.clone(), node.address.clone()))
+                .collect(),
+        }
+    }
+
+    fn plan_update(
+        &self,
+        subscriber: Uuid,
+        sources: Option<BTreeSet<Uuid>>,
+    ) -> Option<peer::PlanUpdate> {
+        let (table, _) = self.subscriber(subscriber)?;
+        let plan = self.planners.get(&table)?.plan(subscriber)?;
+        let mut update = peer::PlanUpdate {
+            subscriber: subscriber.into(),
+            whole: sources.is_none(),
+            ..Default::default()
+        };
+        match sources {
+            None => update.legs.extend(plan.legs().filter_map(|leg| self.encode_leg(leg))),
+            Some(sources) => {
+                for source in sources {
+                    match plan.leg(source).and_then(|leg| self.encode_leg(leg)) {
+                        Some(leg) => update.legs.push(leg),
+                        None => update.dropped.push(source.into()),
+                    }
+                }
+            }
+        }
+        Some(update)
+    }
+
+    pub(super) fn encode_leg(&self, leg: &Leg) -> Option<peer::Leg> {
+        let source = match self.producers.get(&leg.source) {
+            Some(producer) => peer::leg::Source::Producer((&producer.identity).into()),
+            None => {
+                let republisher = self.republishers.get(&leg.source)?;
+                let (name, node) = (republisher.name.clone(), republisher.node.clone());
+                peer::leg::Source::Republisher(peer::Republisher {
+                    id: leg.source.into(),
+                    name,
+                    node,
+                })
+            }
+        };
+        Some(peer::Leg { source: Some(source), channels: Some((&leg.channels).into()) })
+    }
+}

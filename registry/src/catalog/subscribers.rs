@@ -1,0 +1,134 @@
+//! Consumers and republishers, as those who have plans.
+
+use std::{collections::HashSet, sync::Arc};
+
+use streamgrid_model::{
+    Condition, Expr, Table, sql,
+    wire::{Malformed, decode_id},
+};
+use streamgrid_proto::peer;
+use uuid::Uuid;
+
+use super::Catalog;
+use crate::{
+    error::Error,
+    planner::{Change, Leg, Planner, Role},
+};
+
+/// The most routes offered for one repair, since the subscriber reads them all at once.
+const MAX_HOLDERS: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Consumer {
+    pub(super) name: String,
+    pub(super) table: Arc<Table>,
+    pub(super) filter: Expr,
+    pub(super) node: String,
+}
+
+impl Catalog {
+    /// The table and the node of a subscriber.
+    pub(super) fn subscriber(&self, id: Uuid) -> Option<(Uuid, &str)> {
+        let consumer = self.consumers.get(&id).map(|consumer| (consumer.table.id, &*consumer.node));
+        consumer.or_else(|| {
+            self.republishers.get(&id).map(|republisher| (republisher.table.id, &*republisher.node))
+        })
+    }
+
+    /// Takes in what a node says of one of its subscribers.
+    pub(super) fn update_subscriber(
+        &mut self,
+        node: &str,
+        subscriber: peer::Subscriber,
+    ) -> Result<(), Error> {
+        let id = decode_id(&subscriber.id)?;
+        let avoid = subscriber.avoid.iter().map(|id| decode_id(id)).collect::<Result<_, _>>()?;
+        if let (Some(consumer), None) = (subscriber.consumer, self.subscriber(id)) {
+            self.add_consumer(id, node, consumer)?;
+        }
+        // The node may be behind: its table may be gone, or its republisher elsewhere.
+        let Some((table, _)) = self.subscriber(id).filter(|&(_, host)| host == node) else {
+            return Ok(());
+        };
+        self.replan(table, |planner| planner.avoid(id, avoid));
+        if subscriber.open {
+            self.offer(id);
+        }
+        Ok(())
+    }
+
+    fn add_consumer(
+        &mut self,
+        id: Uuid,
+        node: &str,
+        consumer: peer::Consumer,
+    ) -> Result<(), Error> {
+        let Some(table) = self.schema.get(decode_id(&consumer.table)?).cloned() else {
+            return Ok(());
+        };
+        let filter = sql::filter(&consumer.filter, &table)?;
+        self.subscribe(id, table.id, node, Role::Consumer, Condition::covering(&filter, &table));
+        self.consumers
+            .insert(id, Consumer { name: consumer.name, table, filter, node: node.to_owned() });
+        Ok(())
+    }
+
+    pub(super) fn remove_consumer(&mut self, id: Uuid) {
+        if let Some(consumer) = self.consumers.remove(&id) {
+            self.unsubscribe(id, consumer.table.id);
+        }
+    }
+
+    /// Forgets a node's consumers and withdraws its republishers, but for those still `running`.
+    pub(super) fn suspend_subscribers(&mut self, node: &str, running: &HashSet<Uuid>) {
+        let ids = self.consumers.keys().chain(self.republishers.keys()).copied();
+        let hosted = ids.filter(|&id| self.subscriber(id).is_some_and(|(_, host)| host == node));
+        for id in Vec::from_iter(hosted.filter(|id| !running.contains(id))) {
+            self.remove_consumer(id);
+            self.withdraw(id);
+        }
+    }
+
+    pub(crate) fn find_holders(
+        &self,
+        request: &peer::FindHoldersRequest,
+    ) -> Result<peer::FindHoldersResponse, Error> {
+        let id = decode_id(&request.subscriber)?;
+        let table = self.subscriber(id).and_then(|(table, _)| self.schema.get(table));
+        let table = table
+            .ok_or_else(|| Error::unknown("subscriber", &id.to_string(), std::iter::empty()))?;
+        let view = Condition::decode(
+            request.view.as_ref().ok_or(Malformed("the view is missing"))?,
+            table,
+        )?;
+        let encode =
+            |legs: &Vec<Leg>| legs.iter().map(|leg| self.encode_leg(leg)).collect::<Option<_>>();
+        let routes = self.planners[&table.id].holders(id, &view);
+        let routes = routes.iter().filter_map(encode).map(|legs| peer::Route { legs });
+        Ok(peer::FindHoldersResponse { routes: routes.take(MAX_HOLDERS).collect() })
+    }
+
+    pub(super) fn subscribe(
+        &mut self,
+        id: Uuid,
+        table: Uuid,
+        node: &str,
+        role: Role,
+        condition: Condition,
+    ) {
+        self.planners
+            .entry(table)
+            .and_modify(|planner| planner.add_subscriber(id, role, condition));
+        self.post(node, |outbox| _ = outbox.plans.insert(id, None));
+    }
+
+    pub(super) fn unsubscribe(&mut self, id: Uuid, table: Uuid) {
+        self.planners.entry(table).and_modify(|planner| planner.remove_subscriber(id));
+    }
+
+    /// Changes a table's planner, and tells the nodes whose plans that changes.
+    pub(super) fn replan(&mut self, table: Uuid, change: impl FnOnce(&mut Planner) -> Vec<Change>) {
+        let changes = self.planners.get_mut(&table).map(change).unwrap_or_default();
+        self.post_changes(changes);
+    }
+}
