@@ -1,1 +1,11 @@
-//! The daemon that hosts producers, republishers and consumers.
+//! The daemon. A node hosts producers, republishers and consumers, and keeps their logs, plans and
+//! retries, so that agents and applications can be thin clients.
+
+mod address;
+mod host;
+mod lease;
+mod peers;
+mod server;
+mod service;
+
+pub use server::{NodeConfig, Server, StartError};

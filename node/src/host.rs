@@ -1,0 +1,180 @@
+//! What a node hosts.
+
+mod consumers;
+mod grid;
+mod outbox;
+mod producers;
+mod update;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use streamgrid_model::{Schema, Table};
+use streamgrid_producer::Producers;
+use streamgrid_proto::peer;
+use streamgrid_republisher::Republisher;
+use streamgrid_stream::{SharedLog, Standing, SubscriberHandle, now};
+use tokio::{sync::oneshot, time::sleep};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use uuid::Uuid;
+
+use crate::peers::{Peers, Registries};
+use outbox::Outbox;
+pub(crate) use producers::Opened;
+
+/// How often rows are expired.
+const SWEEP: Duration = Duration::from_millis(500);
+
+/// How often a draining node looks whether its logs have been read.
+const DRAIN_POLL: Duration = Duration::from_millis(20);
+
+#[derive(Debug)]
+enum Role {
+    Republisher(Republisher),
+    Consumer { description: peer::Consumer, stop: oneshot::Sender<Status> },
+}
+
+#[derive(Debug)]
+struct Subscriber {
+    table: Arc<Table>,
+    handle: SubscriberHandle,
+    standing: Standing,
+    role: Role,
+}
+
+impl Subscriber {
+    /// Stops it, and tells a consumer's application why.
+    fn end(self, reason: impl FnOnce(&Table) -> Status) {
+        if let Role::Consumer { stop, .. } = self.role {
+            _ = stop.send(reason(&self.table));
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// Absent until the registry has taken the node in.
+    incarnation: Option<u64>,
+    schema: Schema,
+    /// By table.
+    producers: HashMap<Uuid, Producers>,
+    subscribers: HashMap<Uuid, Subscriber>,
+    stopped: bool,
+}
+
+impl State {
+    fn logs(&self) -> Vec<SharedLog> {
+        let republishers =
+            self.subscribers.values().filter_map(|subscriber| match &subscriber.role {
+                Role::Republisher(republisher) => Some(republisher.log()),
+                Role::Consumer { .. } => None,
+            });
+        self.producers.values().map(Producers::log).chain(republishers).cloned().collect()
+    }
+}
+
+/// One start of a node.
+///
+/// Locks are taken in this order: the state, the outbox, a producer, a log. No row waits for the state.
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub(crate) name: String,
+    address: String,
+    instance: Uuid,
+    pub(crate) registries: Registries,
+    peers: Peers,
+    pub(crate) outbox: Outbox,
+    /// Cancelled when the node stops taking rows and queries.
+    pub(crate) draining: CancellationToken,
+    state: Mutex<State>,
+}
+
+impl Host {
+    pub(crate) fn new(name: String, address: String, registries: Registries) -> Self {
+        Self {
+            name,
+            address,
+            instance: Uuid::new_v4(),
+            registries,
+            peers: Peers::default(),
+            outbox: Outbox::default(),
+            draining: CancellationToken::new(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// Expires rows and retires producers, for as long as it is polled.
+    pub(crate) async fn keep_house(&self) {
+        let expire = async {
+            loop {
+                sleep(SWEEP).await;
+                let logs = {
+                    let state = self.state.lock();
+                    state.producers.values().for_each(|producers| producers.end_idle(now()));
+                    state.logs()
+                };
+                logs.iter().for_each(|log| log.lock().expire(now()));
+            }
+        };
+        // Apart from expiry, which must not wait for a registry that is down.
+        let retire = async {
+            loop {
+                sleep(SWEEP).await;
+                self.retire_leaving().await;
+            }
+        };
+        tokio::join!(expire, retire);
+    }
+
+    /// Takes no more rows, and waits until subscribers have been sent those that it holds.
+    pub(crate) async fn drain(&self) {
+        self.draining.cancel();
+        // Twice in a row, since rows may be on their way from one of this node's logs to another.
+        let mut calm = 0;
+        while calm < 2 {
+            sleep(DRAIN_POLL).await;
+            let logs = self.state.lock().logs();
+            calm = if logs.iter().all(|log| log.lock().is_read()) { calm + 1 } else { 0 };
+        }
+    }
+
+    /// Stops, and waits until the registry has ended the lease.
+    pub(crate) async fn leave(&self) {
+        self.stop();
+        self.outbox.detached().await;
+    }
+
+    /// Ends all that the node hosts.
+    pub(crate) fn stop(&self) {
+        self.draining.cancel();
+        self.outbox.leave();
+        let state =
+            std::mem::replace(&mut *self.state.lock(), State { stopped: true, ..State::default() });
+        state.subscribers.into_values().for_each(|subscriber| subscriber.end(|_| self.stopping()));
+    }
+
+    pub(crate) fn stopping(&self) -> Status {
+        Status::unavailable(format!("node {} is stopping", self.name))
+    }
+
+    /// The schema, if the node takes new producers and queries.
+    fn schema(&self) -> Result<Schema, Status> {
+        let state = self.state.lock();
+        match state.incarnation {
+            _ if self.draining.is_cancelled() => Err(self.stopping()),
+            None => Err(self.registries.unreachable("this node has not joined yet")),
+            Some(_) => Ok(state.schema.clone()),
+        }
+    }
+}
+
+/// How the calls that use a table end when it is dropped.
+pub(crate) fn dropped(table: &Table) -> Status {
+    Status::not_found(format!("table {} was dropped", table.name))
+}
+
+/// A name for what a user has not named. Its 48 random bits keep it apart from a million others.
+fn made_up_name(kind: &str, id: Uuid) -> String {
+    format!("{kind}-{:012x}", id.as_u128() >> 80)
+}

@@ -1,0 +1,148 @@
+//! What the node has yet to tell the registry.
+
+use std::{collections::HashSet, mem};
+
+use parking_lot::Mutex;
+use streamgrid_proto::peer;
+use streamgrid_stream::now;
+use tokio::sync::{Notify, watch};
+use uuid::Uuid;
+
+use super::{Host, Role, Subscriber};
+
+#[derive(Debug, Default)]
+struct Unsent {
+    /// Counts sessions. Only the latest reports.
+    session: u64,
+    /// Subscribers that have begun, changed or ended.
+    subscribers: HashSet<Uuid>,
+    applied: u64,
+    poll: Option<peer::Poll>,
+    leaving: bool,
+    /// Whether a report is worth sending before the next heartbeat.
+    due: bool,
+}
+
+/// It lists what has changed, not how, so it cannot outgrow the node's state.
+#[derive(Debug, Default)]
+pub(crate) struct Outbox {
+    unsent: Mutex<Unsent>,
+    changed: Notify,
+    attached: watch::Sender<bool>,
+}
+
+impl Outbox {
+    fn post(&self, note: impl FnOnce(&mut Unsent)) {
+        let mut unsent = self.unsent.lock();
+        note(&mut unsent);
+        unsent.due = true;
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn subscriber_changed(&self, id: Uuid) {
+        self.post(|unsent| _ = unsent.subscribers.insert(id));
+    }
+
+    pub(super) fn applied(&self, revision: u64, poll: Option<peer::Poll>) {
+        self.post(|unsent| {
+            unsent.applied = revision;
+            unsent.poll = poll.or(unsent.poll.take());
+        });
+    }
+
+    pub(super) fn leave(&self) {
+        self.post(|unsent| unsent.leaving = true);
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.unsent.lock().leaving
+    }
+
+    /// Waits until `session` has something to report, or is over.
+    pub(crate) async fn changed(&self, session: u64) {
+        let changed = self.changed.notified();
+        let idle = {
+            let unsent = self.unsent.lock();
+            unsent.session == session && !unsent.due
+        };
+        if idle {
+            changed.await;
+        }
+    }
+
+    pub(crate) fn attach(&self) {
+        self.attached.send_replace(true);
+    }
+
+    /// Notes that the session has ended, and returns whether the node meant it to.
+    pub(crate) fn detach(&self) -> bool {
+        self.attached.send_replace(false);
+        self.is_leaving()
+    }
+
+    pub(super) fn is_attached(&self) -> bool {
+        *self.attached.borrow()
+    }
+
+    pub(super) async fn detached(&self) {
+        _ = self.attached.subscribe().wait_for(|attached| !attached).await;
+    }
+}
+
+impl Host {
+    /// Begins a session: its number, and a report of all that the node runs.
+    pub(crate) fn first_report(&self) -> (u64, peer::Report) {
+        let state = self.state.lock();
+        let mut unsent = self.outbox.unsent.lock();
+        *unsent =
+            Unsent { session: unsent.session + 1, leaving: unsent.leaving, ..Unsent::default() };
+        let hello = peer::Hello {
+            name: self.name.clone(),
+            address: self.address.clone(),
+            instance: self.instance.into(),
+            // The clock tells this start from earlier ones even if the registry has forgotten them.
+            incarnation: state
+                .incarnation
+                .unwrap_or_else(|| now().as_nanos().max(1).cast_unsigned()),
+            returning: state.incarnation.is_some(),
+        };
+        let subscribers =
+            state.subscribers.iter().map(|(&id, subscriber)| describe(id, subscriber)).collect();
+        (unsent.session, peer::Report { hello: Some(hello), subscribers, ..Default::default() })
+    }
+
+    /// What has changed since the last report, unless `session` is over.
+    pub(crate) fn next_report(&self, session: u64) -> Option<peer::Report> {
+        let state = self.state.lock();
+        let mut unsent = self.outbox.unsent.lock();
+        if unsent.session != session {
+            return None;
+        }
+        unsent.due = false;
+        let mut report = peer::Report {
+            applied: unsent.applied,
+            poll: unsent.poll.take(),
+            leaving: unsent.leaving,
+            ..Default::default()
+        };
+        for id in mem::take(&mut unsent.subscribers) {
+            match state.subscribers.get(&id) {
+                Some(subscriber) => report.subscribers.push(describe(id, subscriber)),
+                None => report.ended.push(id.into()),
+            }
+        }
+        Some(report)
+    }
+}
+
+fn describe(id: Uuid, subscriber: &Subscriber) -> peer::Subscriber {
+    peer::Subscriber {
+        id: id.into(),
+        consumer: match &subscriber.role {
+            Role::Consumer { description, .. } => Some(description.clone()),
+            Role::Republisher(_) => None,
+        },
+        open: subscriber.standing.open,
+        avoid: subscriber.standing.avoid.iter().map(|&id| id.into()).collect(),
+    }
+}

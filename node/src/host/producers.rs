@@ -1,0 +1,127 @@
+//! Opening and retiring this node's producers.
+
+use std::sync::Arc;
+
+use streamgrid_model::{
+    Table, sql,
+    wire::{Malformed, decode_id},
+};
+use streamgrid_producer::{Admission, Producers, Session};
+use streamgrid_proto::{peer, v1};
+use streamgrid_stream::{Producer, now};
+use tonic::Status;
+use uuid::Uuid;
+
+use super::{Host, State, dropped, made_up_name};
+
+/// An agent's open producer.
+#[derive(Debug)]
+pub(crate) struct Opened {
+    pub(crate) name: String,
+    pub(crate) table: Arc<Table>,
+    pub(crate) admission: Admission,
+    pub(crate) session: Session,
+}
+
+impl Host {
+    /// Continues a producer, which needs no registry, or else registers it.
+    pub(crate) async fn open_producer(&self, open: v1::OpenProducer) -> Result<Opened, Status> {
+        let table = self.schema()?.find(&open.table)?.clone();
+        let view = sql::producer_view(&open.view, &table)?;
+        let admission = Admission::new(table.clone(), view, &open.columns)
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let name =
+            if open.name.is_empty() { made_up_name("producer", Uuid::new_v4()) } else { open.name };
+
+        let view = &admission.view().condition;
+        let open_session =
+            || self.with_producers(&table, |producers| producers.open(&name, view, now()));
+        let session = match open_session()? {
+            Some(session) => session,
+            None => {
+                self.register(&table, &name, open.view).await?;
+                open_session()?
+                    .ok_or_else(|| Status::unavailable(format!("producer {name} is leaving")))?
+            }
+        };
+        Ok(Opened { name, table, admission, session })
+    }
+
+    async fn register(&self, table: &Table, name: &str, view: String) -> Result<(), Status> {
+        // Otherwise the registry would answer with the producer that has just ended.
+        if let Some(leaving) =
+            self.with_producers(table, |producers| producers.leaving_named(name).cloned())?
+        {
+            self.retire(table.id, &leaving).await?;
+        }
+        let request = peer::RegisterRequest {
+            node: self.name.clone(),
+            instance: self.instance.into(),
+            table: table.id.into(),
+            name: name.to_owned(),
+            view,
+        };
+        let hosted = self
+            .registries
+            .client()
+            .register(request)
+            .await
+            .map_err(|status| self.registries.explain(status))?;
+        Ok(self.state.lock().adopt(hosted.into_inner())?)
+    }
+
+    /// Tells the registry of the producers that have ended. What fails is tried again the next time.
+    pub(super) async fn retire_leaving(&self) {
+        let leaving =
+            Vec::from_iter(self.state.lock().producers.iter().flat_map(|(&table, producers)| {
+                producers.leaving().map(move |producer| (table, producer.clone()))
+            }));
+        for (table, producer) in leaving {
+            if self.retire(table, &producer).await.is_err() {
+                break;
+            }
+        }
+    }
+
+    async fn retire(&self, table: Uuid, producer: &Producer) -> Result<(), Status> {
+        let request = peer::RetireRequest { producer: producer.id.into() };
+        self.registries
+            .client()
+            .retire(request)
+            .await
+            .map_err(|status| self.registries.explain(status))?;
+        self.state.lock().producers.entry(table).and_modify(|producers| producers.retire(producer));
+        Ok(())
+    }
+
+    fn with_producers<T>(
+        &self,
+        table: &Table,
+        read: impl FnOnce(&Producers) -> T,
+    ) -> Result<T, Status> {
+        self.state
+            .lock()
+            .producers
+            .get(&table.id)
+            .map(read)
+            .ok_or_else(|| self.table_is_gone(table))
+    }
+
+    pub(crate) fn table_is_gone(&self, table: &Table) -> Status {
+        if self.draining.is_cancelled() { self.stopping() } else { dropped(table) }
+    }
+}
+
+impl State {
+    pub(super) fn adopt(&mut self, hosted: peer::Hosted) -> Result<(), Malformed> {
+        if let Some(producers) = self.producers.get_mut(&decode_id(&hosted.table)?) {
+            let producer = hosted.producer.ok_or(Malformed("the producer is missing"))?;
+            producers.adopt(
+                Producer::decode(producer, producers.table())?,
+                hosted.first_incarnation,
+                now(),
+            );
+        }
+        Ok(())
+    }
+}

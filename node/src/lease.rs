@@ -1,0 +1,95 @@
+//! A node's session with the registry: reports go up, updates come down.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use streamgrid_proto::peer::Update;
+use streamgrid_registry::LEASE;
+use tokio::time::{Instant, sleep, timeout};
+use tonic::{Code, Status, Streaming};
+
+use crate::{StartError, host::Host};
+
+/// The longest that a node goes without a report.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LAST_RETRY: Duration = Duration::from_secs(1);
+
+/// Opens the node's first session.
+pub(crate) async fn join(host: &Arc<Host>) -> Result<Streaming<Update>, StartError> {
+    // An earlier start of this node that died in silence keeps the name until its lease ends.
+    let name_is_free_by = Instant::now() + LEASE + HEARTBEAT;
+    let is_final = |status: &Status| match status.code() {
+        Code::AlreadyExists => Instant::now() > name_is_free_by,
+        Code::InvalidArgument | Code::Unimplemented => true,
+        _ => false,
+    };
+    attach(host, is_final).await.map_err(|status| {
+        StartError::Refused(match status.code() {
+            Code::Unimplemented => "that address is not a registry's".into(),
+            _ => status.message().into(),
+        })
+    })
+}
+
+/// Applies updates, and opens a new session whenever one breaks, until the node leaves.
+pub(crate) async fn keep(host: Arc<Host>, mut updates: Streaming<Update>) {
+    loop {
+        let status = loop {
+            if let Err(status) = apply_next(&host, &mut updates).await {
+                break status;
+            }
+        };
+        drop(updates);
+        if host.outbox.detach() {
+            return;
+        }
+        tracing::warn!("lost the registry; established flows carry on: {}", status.message());
+        let Ok(session) = attach(&host, |_| host.outbox.is_leaving()).await else { return };
+        tracing::info!("attached to the registry again");
+        updates = session;
+    }
+}
+
+/// Tries the registry's addresses in turn, until one answers or an error `is_final`.
+async fn attach(
+    host: &Arc<Host>,
+    is_final: impl Fn(&Status) -> bool,
+) -> Result<Streaming<Update>, Status> {
+    let (mut pause, mut last) = (FIRST_RETRY, String::new());
+    loop {
+        let attempt = timeout(LEASE, attend(host)).await;
+        match attempt.unwrap_or_else(|_| Err(host.registries.unreachable("no answer"))) {
+            Err(status) if !is_final(&status) => {
+                if last != status.message() {
+                    last = status.message().to_owned();
+                    tracing::warn!("{last}; trying again");
+                }
+            }
+            outcome => return outcome,
+        }
+        host.registries.try_next();
+        sleep(pause).await;
+        pause = LAST_RETRY.min(pause * 2);
+    }
+}
+
+async fn attend(host: &Arc<Host>) -> Result<Streaming<Update>, Status> {
+    let (session, first) = host.first_report();
+    let later = stream::unfold(host.clone(), move |host| async move {
+        _ = timeout(HEARTBEAT, host.outbox.changed(session)).await;
+        Some((host.next_report(session)?, host))
+    });
+    let response = host.registries.client().attend(stream::iter([first]).chain(later)).await;
+    let mut updates = response.map_err(|status| host.registries.explain(status))?.into_inner();
+    apply_next(host, &mut updates).await?;
+    host.outbox.attach();
+    Ok(updates)
+}
+
+async fn apply_next(host: &Arc<Host>, updates: &mut Streaming<Update>) -> Result<(), Status> {
+    let update = updates.message().await.map_err(|status| host.registries.explain(status))?;
+    let update = update.ok_or_else(|| host.registries.unreachable("it has ended the session"))?;
+    host.apply(update).await.map_err(|error| host.registries.unreachable(&error.to_string()))
+}

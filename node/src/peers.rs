@@ -1,0 +1,149 @@
+//! The registry and the other nodes, as this node reaches them.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use futures_util::{Stream, StreamExt, TryFutureExt, stream};
+use parking_lot::Mutex;
+use streamgrid_proto::{
+    MAX_PEER_BYTES,
+    peer::{
+        self, link_service_client::LinkServiceClient,
+        registry_service_client::RegistryServiceClient,
+    },
+    root_cause,
+    v1::admin_service_client::AdminServiceClient,
+};
+use streamgrid_stream::{Commands, Frame, LinkError, Scan, Target};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Response, Status, transport::Channel};
+
+use crate::{StartError, address};
+
+/// The addresses at which the registry may be. One is in use at a time.
+#[derive(Debug)]
+pub(crate) struct Registries {
+    all: Vec<(String, Channel)>,
+    current: AtomicUsize,
+}
+
+impl Registries {
+    pub(crate) fn new(addresses: &[String]) -> Result<Self, StartError> {
+        let all = addresses.iter().map(|address| Ok((address.clone(), address::channel(address)?)));
+        let all = all.collect::<Result<Vec<_>, _>>()?;
+        if all.is_empty() {
+            return Err(StartError::Address(String::new()));
+        }
+        Ok(Self { all, current: AtomicUsize::new(0) })
+    }
+
+    pub(crate) fn try_next(&self) {
+        self.current.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn client(&self) -> RegistryServiceClient<Channel> {
+        RegistryServiceClient::new(self.current().1.clone())
+            .max_decoding_message_size(MAX_PEER_BYTES)
+    }
+
+    pub(crate) fn admin(&self) -> AdminServiceClient<Channel> {
+        AdminServiceClient::new(self.current().1.clone()).max_decoding_message_size(MAX_PEER_BYTES)
+    }
+
+    /// The registry's own refusals pass as they are; a failure to reach it names it.
+    pub(crate) fn explain(&self, status: Status) -> Status {
+        match std::error::Error::source(&status) {
+            Some(_) => self.unreachable(&root_cause(&status)),
+            None => Status::new(status.code(), status.message()),
+        }
+    }
+
+    pub(crate) fn unreachable(&self, cause: &str) -> Status {
+        Status::unavailable(format!("cannot reach the registry at {}: {cause}", self.current().0))
+    }
+
+    fn current(&self) -> &(String, Channel) {
+        &self.all[self.current.load(Ordering::Relaxed) % self.all.len()]
+    }
+}
+
+#[derive(Debug)]
+struct Peer {
+    address: String,
+    /// Made on first use. All links to the node share it.
+    channel: Option<Channel>,
+}
+
+/// The nodes, by name. The last directory stays in use while the registry is down.
+#[derive(Debug, Default)]
+pub(crate) struct Peers {
+    nodes: Mutex<HashMap<String, Peer>>,
+}
+
+impl Peers {
+    pub(crate) fn update(&self, addresses: BTreeMap<String, String>) {
+        let mut nodes = self.nodes.lock();
+        nodes.retain(|name, peer| addresses.get(name) == Some(&peer.address));
+        for (name, address) in addresses {
+            nodes.entry(name).or_insert(Peer { address, channel: None });
+        }
+    }
+
+    /// Opens a link to another node.
+    pub(crate) fn link(
+        &self,
+        target: &Target,
+        scan: Arc<Scan>,
+        commands: mpsc::Receiver<Commands>,
+    ) -> Result<impl Stream<Item = Result<Frame, LinkError>> + use<>, LinkError> {
+        let (place, channel) = self.dial(&target.node)?;
+        let header = peer::LinkRequest { header: Some(scan.encode(target)), ..Default::default() };
+        let requests = stream::iter([header]).chain(ReceiverStream::new(commands).map(Into::into));
+        let mut client = LinkServiceClient::new(channel).max_decoding_message_size(MAX_PEER_BYTES);
+        let frames = async move { client.link(requests).await.map(Response::into_inner) }
+            .try_flatten_stream();
+        Ok(frames.map(move |frame| match frame {
+            Ok(frame) => Frame::decode(frame, &scan)
+                .map_err(|error| LinkError::Unreachable(format!("{place}: {error}"))),
+            Err(status) => Err(link_error(&status, &place)),
+        }))
+    }
+
+    fn dial(&self, node: &str) -> Result<(String, Channel), LinkError> {
+        let mut nodes = self.nodes.lock();
+        let peer = nodes
+            .get_mut(node)
+            .ok_or_else(|| LinkError::Unreachable(format!("node {node} has left")))?;
+        let channel = match &peer.channel {
+            Some(channel) => channel,
+            None => peer.channel.insert(
+                address::channel(&peer.address)
+                    .map_err(|error| LinkError::Unreachable(error.to_string()))?,
+            ),
+        };
+        Ok((format!("node {node} at {}", peer.address), channel.clone()))
+    }
+}
+
+/// The status with which a source ends a link.
+pub(crate) fn link_status(error: LinkError) -> Status {
+    match error {
+        LinkError::Unreachable(why) => Status::unavailable(why),
+        LinkError::Refused(why) => Status::failed_precondition(why),
+        LinkError::Query(why) => Status::out_of_range(why),
+    }
+}
+
+fn link_error(status: &Status, place: &str) -> LinkError {
+    match status.code() {
+        Code::FailedPrecondition => LinkError::Refused(format!("{place}: {}", status.message())),
+        Code::OutOfRange => LinkError::Query(status.message().to_owned()),
+        _ => LinkError::Unreachable(format!("cannot reach {place}: {}", root_cause(status))),
+    }
+}

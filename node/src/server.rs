@@ -1,0 +1,248 @@
+//! Starting and stopping a process's servers.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use streamgrid_proto::{
+    CONNECTION_WINDOW, DESCRIPTORS, MAX_PEER_BYTES, MAX_REQUEST_BYTES, STREAM_WINDOW,
+    peer::{
+        link_service_server::LinkServiceServer, registry_service_server::RegistryServiceServer,
+    },
+    v1::{
+        admin_service_server::{AdminService, AdminServiceServer},
+        publish_service_server::PublishServiceServer,
+        subscribe_service_server::SubscribeServiceServer,
+    },
+};
+use streamgrid_registry::Registry;
+use tokio::{net::TcpListener, task::JoinSet, time::timeout};
+use tokio_util::sync::CancellationToken;
+use tonic::{
+    server::NamedService,
+    service::RoutesBuilder,
+    transport::{self, server::TcpIncoming},
+};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use crate::{address, host::Host, lease, peers::Registries, service::Service};
+
+/// How long a stopping node waits for subscribers to read what it holds.
+const DRAIN: Duration = Duration::from_secs(3);
+
+/// How long a stopping server then waits for its connections to close.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// How a node is started.
+#[derive(Clone, Debug)]
+pub struct NodeConfig {
+    /// Unique in the grid. By default, the advertised address.
+    pub name: Option<String>,
+    /// `HOST:PORT`. Port 0 picks a free one.
+    pub listen: String,
+    /// Where other nodes reach this one. By default, where it listens.
+    pub advertise: Option<String>,
+}
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The port is taken, or the address is not this machine's.
+    #[error("cannot listen on {address}: {cause}")]
+    Listen {
+        /// As it was given.
+        address: String,
+        /// From the operating system.
+        cause: io::Error,
+    },
+    /// An address is not of the form `HOST:PORT`.
+    #[error("{0:?} is not an address of the form HOST:PORT")]
+    Address(String),
+    /// The node would advertise an address that names no machine.
+    #[error(
+        "other nodes cannot dial {0}; give the address at which they reach this node with --advertise"
+    )]
+    Wildcard(String),
+    /// The registry will not have this node.
+    #[error("the registry refuses this node: {0}")]
+    Refused(String),
+}
+
+/// A registry, a node or both, running on the current runtime. Dropping it stops it abruptly.
+#[derive(Debug)]
+pub struct Server {
+    address: SocketAddr,
+    host: Option<Arc<Host>>,
+    health: HealthReporter,
+    services: Vec<&'static str>,
+    stop: CancellationToken,
+    tasks: JoinSet<()>,
+}
+
+impl Server {
+    /// Starts a registry.
+    pub async fn registry(listen: &str) -> Result<Self, StartError> {
+        let mut starting = Starting::listen(listen).await?;
+        starting.add_registry();
+        starting.serve().await
+    }
+
+    /// Starts a node, and waits until one of the `registries` has taken it in.
+    pub async fn node(config: NodeConfig, registries: Vec<String>) -> Result<Self, StartError> {
+        let mut starting = Starting::listen(&config.listen).await?;
+        let service = starting.add_node(config, &registries)?;
+        starting.add_admin(service);
+        starting.serve().await
+    }
+
+    /// Starts a registry and a node on one port.
+    pub async fn up(config: NodeConfig) -> Result<Self, StartError> {
+        let mut starting = Starting::listen(&config.listen).await?;
+        starting.add_registry();
+        starting.add_node(config, &[address::own(starting.server.address)])?;
+        starting.serve().await
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Takes no more rows, lets subscribers read those it holds, gives up its lease, and stops.
+    pub async fn shutdown(mut self) {
+        self.set_health(ServingStatus::NotServing).await;
+        if let Some(host) = &self.host {
+            _ = timeout(DRAIN, host.drain()).await;
+            _ = timeout(LINGER, host.leave()).await;
+        }
+        self.stop.cancel();
+        _ = timeout(LINGER, async { while self.tasks.join_next().await.is_some() {} }).await;
+    }
+
+    async fn set_health(&self, status: ServingStatus) {
+        for service in &self.services {
+            self.health.set_service_status(service, status).await;
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        if let Some(host) = &self.host {
+            host.stop();
+        }
+    }
+}
+
+/// A server that is being put together.
+struct Starting {
+    server: Server,
+    listener: TcpListener,
+    routes: RoutesBuilder,
+}
+
+impl Starting {
+    async fn listen(address: &str) -> Result<Self, StartError> {
+        let failed = |cause| StartError::Listen { address: address.to_owned(), cause };
+        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        let (health, health_service) = tonic_health::server::health_reporter();
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let mut routes = RoutesBuilder::default();
+        routes
+            .add_service(health_service)
+            .add_service(reflection().build_v1().expect("the descriptors were made by the build"))
+            .add_service(
+                reflection().build_v1alpha().expect("the descriptors were made by the build"),
+            );
+        let server = Server {
+            address: listener.local_addr().map_err(failed)?,
+            host: None,
+            health,
+            // The empty name stands for the server as a whole.
+            services: vec![""],
+            stop: CancellationToken::new(),
+            tasks: JoinSet::new(),
+        };
+        Ok(Self { server, listener, routes })
+    }
+
+    fn add_registry(&mut self) {
+        let registry = Registry::default();
+        self.routes.add_service(
+            RegistryServiceServer::new(registry.clone()).max_decoding_message_size(MAX_PEER_BYTES),
+        );
+        self.add_admin(registry.clone());
+        self.server.tasks.spawn(registry.run(self.server.stop.clone().cancelled_owned()));
+    }
+
+    fn add_admin<T: AdminService>(&mut self, admin: T) {
+        self.routes.add_service(
+            AdminServiceServer::new(admin).max_decoding_message_size(MAX_REQUEST_BYTES),
+        );
+        self.server.services.push(AdminServiceServer::<T>::NAME);
+    }
+
+    fn add_node(
+        &mut self,
+        config: NodeConfig,
+        registries: &[String],
+    ) -> Result<Service, StartError> {
+        let address = address::advertised(config.advertise, self.server.address)?;
+        let name = config.name.unwrap_or_else(|| address.clone());
+        let host = Arc::new(Host::new(name, address, Registries::new(registries)?));
+        let service = Service { host: host.clone() };
+        self.routes
+            .add_service(
+                PublishServiceServer::new(service.clone())
+                    .max_decoding_message_size(MAX_REQUEST_BYTES),
+            )
+            .add_service(
+                SubscribeServiceServer::new(service.clone())
+                    .max_decoding_message_size(MAX_REQUEST_BYTES),
+            )
+            .add_service(
+                LinkServiceServer::new(service.clone()).max_decoding_message_size(MAX_PEER_BYTES),
+            );
+        self.server.services.extend([
+            PublishServiceServer::<Service>::NAME,
+            SubscribeServiceServer::<Service>::NAME,
+        ]);
+        self.server.host = Some(host);
+        Ok(service)
+    }
+
+    async fn serve(self) -> Result<Server, StartError> {
+        let Self { mut server, listener, routes } = self;
+        server.set_health(ServingStatus::NotServing).await;
+        // `Server::tcp_nodelay` has no effect on a listener that is handed in.
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let serving = transport::Server::builder()
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .http2_keepalive_interval(Some(Duration::from_secs(10)))
+            .http2_keepalive_timeout(Some(Duration::from_secs(60)))
+            // A re-plan can drop many links that were only just opened.
+            .http2_max_pending_accept_reset_streams(Some(1 << 14))
+            .add_routes(routes.routes())
+            .serve_with_incoming_shutdown(incoming, server.stop.clone().cancelled_owned());
+        server.tasks.spawn(async {
+            if let Err(error) = serving.await {
+                tracing::error!(%error, "the server has failed");
+            }
+        });
+        if let Some(host) = server.host.clone() {
+            let session = lease::join(&host).await?;
+            server.tasks.spawn(lease::keep(host.clone(), session));
+            let stop = server.stop.clone();
+            server
+                .tasks
+                .spawn(async move { _ = stop.run_until_cancelled(host.keep_house()).await });
+        }
+        server.set_health(ServingStatus::Serving).await;
+        Ok(server)
+    }
+}
