@@ -82,8 +82,11 @@ fn compare(kept: [bool; 3], values: &Values, constant: &Value<'_>, selection: &m
     let keeps = |ordering: Ordering| kept[(ordering as i8 + 1) as usize];
     match (values, constant) {
         (Values::BigInt(xs), Value::BigInt(c)) => keep(selection, |row| keeps(xs[row].cmp(c))),
-        (Values::BigInt(xs), Value::Double(c)) => {
-            keep(selection, |row| keeps(compare_bigint_with_double(xs[row], *c)));
+        (Values::BigInt(_), Value::Double(c)) => {
+            // No integer lies between `c` and this one, so only this one needs the slow comparison.
+            let near = if c.is_nan() { i64::MAX } else { *c as i64 };
+            let kept = [kept[0], keeps(compare_bigint_with_double(near, *c)), kept[2]];
+            compare(kept, values, &Value::BigInt(near), selection);
         }
         (Values::Double(xs), Value::Double(c)) if c.is_nan() => {
             keep(selection, |row| kept[usize::from(xs[row].is_nan())]);

@@ -6,11 +6,7 @@
 
 use streamgrid_model::{Batch, Expr, Value};
 
-use crate::{
-    EvalError, kernel,
-    node::Node,
-    selection::{keep, subtract},
-};
+use crate::{EvalError, kernel, node::Node, selection::keep};
 
 /// Keeps the rows on which a condition is TRUE.
 ///
@@ -69,13 +65,17 @@ fn retain(
             operands.iter().try_for_each(|x| retain(x, truth, batch, selection))?;
         }
         Node::Connective { operands, .. } => {
+            let mut is_decided = vec![false; batch.len()];
             let (mut undecided, mut decided) = (selection.clone(), Vec::new());
             for x in operands {
                 decided.clone_from(&undecided);
                 retain(x, truth, batch, &mut decided)?;
-                subtract(&mut undecided, &decided);
+                if !decided.is_empty() {
+                    decided.iter().for_each(|&row| is_decided[row as usize] = true);
+                    keep(&mut undecided, |row| !is_decided[row]);
+                }
             }
-            subtract(selection, &undecided);
+            keep(selection, |row| is_decided[row]);
         }
         Node::Check(x, check) if let Node::Column(column) = **x => {
             check.retain(truth, &batch.columns()[column], selection);

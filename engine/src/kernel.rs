@@ -19,8 +19,14 @@ pub(crate) fn nulls(data_type: DataType, len: usize) -> Column {
 }
 
 pub(crate) fn repeat(value: &Value<'_>, len: usize) -> Column {
-    let column = value.data_type().and_then(|its_own| Column::repeat(its_own, value, len).ok());
-    column.unwrap_or_else(|| nulls(DataType::Boolean, len))
+    match *value {
+        Value::BigInt(n) => Column::new(Values::BigInt(vec![n; len]), None),
+        Value::Double(x) => Column::new(Values::Double(vec![x; len]), None),
+        _ => value
+            .data_type()
+            .and_then(|data_type| Column::repeat(data_type, value, len).ok())
+            .unwrap_or_else(|| nulls(DataType::Boolean, len)),
+    }
 }
 
 /// The rows of a BOOLEAN column.

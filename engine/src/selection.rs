@@ -13,16 +13,3 @@ pub(crate) fn keep(selection: &mut Vec<u32>, mut passes: impl FnMut(usize) -> bo
     }
     selection.truncate(kept);
 }
-
-/// Removes `part`, which is a subsequence of `selection`.
-pub(crate) fn subtract(selection: &mut Vec<u32>, part: &[u32]) {
-    if part.is_empty() {
-        return;
-    }
-    let mut next = 0;
-    keep(selection, |row| {
-        let is_in_part = part.get(next) == Some(&(row as u32));
-        next += usize::from(is_in_part);
-        !is_in_part
-    });
-}
