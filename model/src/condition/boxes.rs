@@ -1,6 +1,6 @@
 //! Unions of boxes, and how they are kept small.
 
-use std::collections::BTreeMap;
+use std::mem;
 
 use super::{Condition, Conjunction, Constraint};
 
@@ -15,6 +15,8 @@ impl Default for Budget {
 }
 
 impl Budget {
+    pub(super) const SPENT: Self = Self(0);
+
     /// What a box costs besides its cuts.
     const PER_BOX: usize = 64;
 
@@ -53,7 +55,7 @@ pub(super) fn merge(mut boxes: Vec<Conjunction>) -> Vec<Conjunction> {
     while boxes.len() > 1 {
         let before = boxes.len();
         for column in columns(&boxes) {
-            boxes = merge_along(column, &boxes);
+            boxes = merge_along(column, boxes);
         }
         boxes.dedup();
         if boxes.len() == before {
@@ -63,16 +65,20 @@ pub(super) fn merge(mut boxes: Vec<Conjunction>) -> Vec<Conjunction> {
     boxes
 }
 
-fn merge_along(column: usize, boxes: &[Conjunction]) -> Vec<Conjunction> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for each in boxes {
-        let constraint = each.constraints().iter().find(|constraint| constraint.column == column);
-        groups.entry(each.project(|other| other != column)).or_default().push(constraint);
-    }
-    let merged = groups.into_iter().filter_map(|(rest, constraints)| {
+fn merge_along(column: usize, mut boxes: Vec<Conjunction>) -> Vec<Conjunction> {
+    let elsewhere = |constraint: &&Constraint| constraint.column != column;
+    let compare = |a: &Conjunction, b: &Conjunction| {
+        a.constraints().iter().filter(elsewhere).cmp(b.constraints().iter().filter(elsewhere))
+    };
+    boxes.sort_by(compare);
+    let merged = boxes.chunk_by_mut(|a, b| compare(a, b).is_eq()).filter_map(|group| {
+        if let [only] = group {
+            return Some(mem::take(only));
+        }
         // If one box of the group leaves the column free, so does their union.
-        let constraints: Option<Vec<_>> = constraints.into_iter().collect();
-        Constraint::unions(constraints.unwrap_or_default()).iter().try_fold(rest, Conjunction::and)
+        let here = group.iter().map(|each| each.constraints().iter().find(|c| !elsewhere(c)));
+        let union = Constraint::unions(here.collect::<Option<Vec<_>>>().unwrap_or_default());
+        union.iter().try_fold(group[0].project(|other| other != column), Conjunction::and)
     });
     merged.collect()
 }

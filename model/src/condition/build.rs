@@ -85,6 +85,8 @@ impl Builder<'_> {
 
     fn widen(&mut self, union: &[Conjunction]) -> Option<Conjunction> {
         self.inexact.get_or_insert(Inexact::TooLarge);
+        // The result can no longer be exact, so it is not worth any more products.
+        self.budget = Budget::SPENT;
         boxes::hull(union)
     }
 }
