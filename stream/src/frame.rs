@@ -57,19 +57,23 @@ impl Scan {
 pub struct Start {
     /// Producers born after this revision are read from their first row.
     pub(crate) revision: u64,
-    /// Older ones are read from this time of arrival; if absent, from what they retain.
-    pub(crate) arrival: Option<Timestamp>,
-    /// But those that the source holds when the leg opens are read from their heads.
+    /// Of older ones, no row that arrived from this time on may be missed without a notice.
+    pub(crate) arrival: Timestamp,
+    /// Whether the rows that they retain from before that time are wanted too.
+    pub(crate) backlog: bool,
+    /// Whether those that the source holds when the leg opens are read from their heads instead.
     pub(crate) heads: bool,
 }
 
 impl Start {
-    /// With the oldest rows that the producers retain.
-    pub const EARLIEST: Self = Self { revision: 0, arrival: None, heads: false };
+    /// With the oldest rows that the producers retain `now`.
+    pub fn earliest(now: Timestamp) -> Self {
+        Self { revision: 0, arrival: now, backlog: true, heads: false }
+    }
 
     /// With the rows that are published from about `now` on.
     pub fn now(now: Timestamp) -> Self {
-        Self { revision: 0, arrival: Some(now.saturating_sub(SKEW)), heads: true }
+        Self { revision: 0, arrival: now.saturating_sub(SKEW), backlog: false, heads: true }
     }
 }
 

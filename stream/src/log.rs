@@ -99,6 +99,7 @@ impl Log {
                     content: Content::Lost(span.after),
                 }),
                 SpanKind::End => {
+                    track.ended = Some(now);
                     self.tombstones.push_back((now, producer.id));
                     None
                 }

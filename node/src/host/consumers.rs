@@ -41,7 +41,7 @@ impl Host {
         let encoding = request.encoding.try_into().map_err(unknown("encoding"))?;
         let start = match request.start.try_into().map_err(unknown("start"))? {
             v1::Start::Unspecified | v1::Start::Now => Start::now(now()),
-            v1::Start::Earliest => Start::EARLIEST,
+            v1::Start::Earliest => Start::earliest(now()),
         };
         let select = sql::select(&request.sql, &self.schema()?)?;
         if !self.outbox.is_attached() {

@@ -37,6 +37,8 @@ pub(crate) struct Track {
     chunks: VecDeque<Chunk>,
     /// When the last row up to `low` arrived, if this log had it.
     horizon: Option<Timestamp>,
+    /// When the producer left.
+    pub(super) ended: Option<Timestamp>,
 }
 
 impl Track {
@@ -49,6 +51,7 @@ impl Track {
             watchers: Set::default(),
             chunks: VecDeque::new(),
             horizon: None,
+            ended: None,
         }
     }
 
@@ -115,15 +118,20 @@ impl Track {
         if self.high == Position::ZERO {
             return None;
         }
-        let complete = self.low == Position::ZERO;
-        match start.arrival {
-            _ if start.heads => Some(self.high),
-            None if self.status == Some(SpanKind::End) => Some(self.high),
-            None => (own || complete).then_some(self.low),
-            Some(time) => {
-                self.last_before(time, blocks).or((own || complete).then_some(Position::ZERO))
-            }
+        if start.heads || self.ended.is_some_and(|ended| ended < start.arrival) {
+            return Some(self.high);
         }
+        let complete = self.low == Position::ZERO;
+        let found = if start.backlog {
+            (own && self.dropped_only_before(start.arrival)).then_some(self.low)
+        } else {
+            self.last_before(start.arrival, blocks)
+        };
+        found.or((own || complete).then_some(Position::ZERO))
+    }
+
+    fn dropped_only_before(&self, time: Timestamp) -> bool {
+        self.horizon.is_some_and(|horizon| horizon < time)
     }
 
     /// The position of the last row that arrived before `time`, if this log had it.
@@ -137,7 +145,7 @@ impl Track {
         }
         match older.checked_sub(1) {
             Some(before) => Some(self.chunks[before].last),
-            None => self.horizon.filter(|&horizon| horizon < time).map(|_| self.low),
+            None => self.dropped_only_before(time).then_some(self.low),
         }
     }
 }

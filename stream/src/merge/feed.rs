@@ -49,9 +49,9 @@ pub(super) struct Feed {
     pub(super) progress: Position,
     /// The source said that it cannot get any further.
     pub(super) stalled: bool,
-    /// A span was dropped for want of room, so a hole may be our own doing.
-    pub(super) overflowed: bool,
     pub(super) bytes: usize,
+    /// Where a span was first dropped for want of room.
+    overflow: Option<Position>,
     pieces: VecDeque<Piece>,
 }
 
@@ -62,7 +62,7 @@ impl Feed {
             contact,
             progress: Position::ZERO,
             stalled: false,
-            overflowed: false,
+            overflow: None,
             bytes: 0,
             pieces: VecDeque::new(),
         }
@@ -91,7 +91,7 @@ impl Feed {
     pub(super) fn hold(&mut self, room: bool) {
         let Some(mut piece) = self.pieces.pop_back_if(|piece| piece.bytes == 0) else { return };
         if !room {
-            self.overflowed = true;
+            self.overflow.get_or_insert(piece.span.after);
             return;
         }
         // A few rows must not keep a whole frame alive.
@@ -99,6 +99,12 @@ impl Feed {
         piece.bytes = PIECE_BYTES + piece.rows.as_ref().map_or(0, |slice| slice.rows.bytes());
         self.bytes += piece.bytes;
         self.pieces.push_back(piece);
+    }
+
+    /// Whether what follows `cursor` may have come on this feed, and been dropped.
+    pub(super) fn has_dropped(&self, cursor: Position) -> bool {
+        self.overflow.is_some_and(|from| from <= cursor)
+            && matches!(self.next(cursor), Next::Hole(_))
     }
 
     pub(super) fn is_empty(&self) -> bool {

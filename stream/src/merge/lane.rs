@@ -22,9 +22,6 @@ const LAG_TICKS: u32 = 20;
 /// Ticks without a way forward before a stall is reported.
 pub(super) const STALL_TICKS: u32 = 10;
 
-/// Ticks to wait for republishers that do not answer, before a lost range is given up.
-const GAP_TICKS: u32 = 50;
-
 #[derive(Debug)]
 pub(super) struct Lane {
     pub(super) producer: Arc<Producer>,
@@ -128,7 +125,7 @@ impl Lane {
             }
             if let Some(span) = self.release(cursor, output) {
                 self.emit(span, output);
-            } else if let Some(through) = self.gap(cursor) {
+            } else if let Some(through) = self.gap(cursor, legs) {
                 let producer = self.producer.name.clone();
                 output.notice(Notice::Gap { producer, after: cursor, through });
                 self.emit(Span::empty(SpanKind::Lost, cursor, through), output);
@@ -194,12 +191,9 @@ impl Lane {
     }
 
     /// The end of the range after `cursor` that nobody holds, once that is settled.
-    fn gap(&self, cursor: Position) -> Option<Position> {
+    fn gap(&self, cursor: Position, legs: &Legs) -> Option<Position> {
         let repair = self.repair.as_ref()?;
-        let lost = self.lost(cursor)?;
-        if !repair.holders_are_spent(cursor, self.waited < GAP_TICKS) {
-            return None;
-        }
+        let lost = repair.given_up(cursor, legs)?;
         let routes = self.covered.then_some(&self.planned).into_iter().chain(repair.routes());
         routes.filter_map(|route| route.resumes(cursor)).chain([lost]).chain(self.end).min()
     }
@@ -217,8 +211,8 @@ impl Lane {
             self.end_repair(legs);
         }
         if troubled {
-            let lost = self.cursor.and_then(|cursor| self.lost(cursor)).is_some();
-            self.repair.get_or_insert_default().escalate(lost, &self.producer, legs);
+            let lost = self.cursor.and_then(|cursor| self.lost(cursor));
+            self.repair.get_or_insert_default().escalate(cursor, lost, &self.producer, legs);
         }
     }
 

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use streamgrid_model::Channels;
 
 use super::{
-    feed::{Contact, Feed, Next},
+    feed::{Contact, Feed},
     legs::{Legs, Purpose},
     route::Route,
 };
 use crate::{Leg, Position, Producer, Source};
+
+/// Ticks to wait for republishers that do not answer, before a lost range is given up.
+const GAP_TICKS: u64 = 50;
 
 #[derive(Debug, Default)]
 enum Holders {
@@ -19,23 +22,43 @@ enum Holders {
     Known(Vec<Route>),
 }
 
+/// The producer has lost what follows the cursor.
+#[derive(Clone, Copy, Debug)]
+struct Loss {
+    through: Position,
+    /// The tick at which that was learnt.
+    since: u64,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Repair {
     direct: Option<Route>,
     holders: Holders,
+    loss: Option<Loss>,
 }
 
 impl Repair {
-    /// Takes the next step, given whether the producer is known to have `lost` what comes next.
-    pub(super) fn escalate(&mut self, lost: bool, producer: &Arc<Producer>, legs: &mut Legs) {
-        if !lost && self.direct.is_none() {
+    /// Takes the next step, given how far a feed says that the producer has `lost` what follows `cursor`.
+    pub(super) fn escalate(
+        &mut self,
+        cursor: Position,
+        lost: Option<Position>,
+        producer: &Arc<Producer>,
+        legs: &mut Legs,
+    ) {
+        let known = self.loss.filter(|loss| loss.through > cursor);
+        self.loss = known.or(lost.map(|through| Loss { through, since: legs.ticks }));
+        if self.loss.is_none() && self.direct.is_none() {
             let leg = Leg { source: Source::Producer(producer.clone()), channels: Channels::all() };
             self.direct = Some(open(vec![leg], producer, legs));
         }
-        if matches!(self.holders, Holders::Unneeded)
-            && (lost || self.direct_feed().is_some_and(Feed::is_down))
-        {
-            self.holders = Holders::Asked;
+        // Holders found earlier may have gone since, or been given up on.
+        let newly_lost = self.loss.is_some() && known.is_none();
+        let unreachable = self.direct_feed().is_some_and(Feed::is_down);
+        if newly_lost || (unreachable && matches!(self.holders, Holders::Unneeded)) {
+            if let Holders::Known(routes) = std::mem::replace(&mut self.holders, Holders::Asked) {
+                routes.iter().for_each(|route| close(route, legs));
+            }
             legs.find_holders(producer.clone());
         }
     }
@@ -54,23 +77,24 @@ impl Repair {
     }
 
     pub(super) fn close(self, legs: &mut Legs) {
-        self.routes().flat_map(|route| &route.feeds).for_each(|feed| legs.close(feed.leg));
+        self.routes().for_each(|route| close(route, legs));
     }
 
-    /// Whether no republisher is left that might hold what follows `cursor`.
-    pub(super) fn holders_are_spent(&self, cursor: Position, patience: bool) -> bool {
-        match &self.holders {
-            _ if self.must_restart(cursor) => false,
-            Holders::Unneeded => false,
-            Holders::Asked => !patience,
+    /// How far the producer has lost what follows `cursor`, once no republisher is left that might
+    /// hold the next row.
+    pub(super) fn given_up(&self, cursor: Position, legs: &Legs) -> Option<Position> {
+        let loss = self.loss.filter(|loss| loss.through > cursor)?;
+        let patience = legs.ticks - loss.since < GAP_TICKS;
+        let spent = match &self.holders {
+            Holders::Unneeded | Holders::Asked => !patience,
             Holders::Known(routes) => routes.iter().all(|route| route.is_spent(cursor, patience)),
-        }
+        };
+        (spent && !self.must_restart(cursor)).then_some(loss.through)
     }
 
     /// Whether what follows `cursor` may have come on one of these legs, and been dropped.
     pub(super) fn must_restart(&self, cursor: Position) -> bool {
-        let mut feeds = self.routes().flat_map(|route| &route.feeds);
-        feeds.any(|feed| feed.overflowed && matches!(feed.next(cursor), Next::Hole(_)))
+        self.routes().flat_map(|route| &route.feeds).any(|feed| feed.has_dropped(cursor))
     }
 
     pub(super) fn producer_is_flowing(&self, cursor: Position) -> bool {
@@ -103,4 +127,8 @@ impl Repair {
 fn open(route: Vec<Leg>, producer: &Arc<Producer>, legs: &mut Legs) -> Route {
     let open = |leg| Feed::new(legs.open(leg, Purpose::Repair(producer.clone())), Contact::Awaited);
     Route { feeds: route.into_iter().map(open).collect() }
+}
+
+fn close(route: &Route, legs: &mut Legs) {
+    route.feeds.iter().for_each(|feed| legs.close(feed.leg));
 }

@@ -57,7 +57,8 @@ impl From<Commands> for peer::LinkRequest {
                 })),
                 start: Some(peer::Start {
                     revision: start.revision,
-                    arrival: start.arrival.map(Timestamp::as_nanos),
+                    arrival: start.arrival.as_nanos(),
+                    backlog: start.backlog,
                     heads: start.heads,
                 }),
             };
@@ -76,7 +77,7 @@ impl Commands {
             Ok((decode_id(&cursor.producer)?, required(cursor.position)?.into()))
         };
         let decode = |open: peer::OpenLeg| {
-            let peer::Start { revision, arrival, heads } = required(open.start)?;
+            let peer::Start { revision, arrival, backlog, heads } = required(open.start)?;
             Ok(OpenLeg {
                 leg: open.leg,
                 producer: match &*open.producer {
@@ -85,7 +86,7 @@ impl Commands {
                 },
                 channels: Channels::decode(&required(open.channels)?, table)?,
                 cursors: open.cursors.into_iter().map(cursor).collect::<Result<_, _>>()?,
-                start: Start { revision, arrival: arrival.map(Timestamp::from_nanos), heads },
+                start: Start { revision, arrival: Timestamp::from_nanos(arrival), backlog, heads },
             })
         };
         Ok(Self {
