@@ -1,0 +1,62 @@
+//! The rows that every system carries.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use streamgrid_client::{Row, Timestamp, Value};
+
+pub(crate) const TABLE: &str = r#"CREATE TABLE ntp (
+    "from" TEXT, "to" TEXT, tool TEXT, psize BIGINT, latency DOUBLE, n BIGINT, ts TIMESTAMP,
+    PRIMARY KEY ("from", "to", tool, psize))"#;
+
+const SITES: [&str; 4] = ["edinburgh", "didcot", "geneva", "bologna"];
+const TOOLS: [&str; 3] = ["ping", "udpmon", "iperf"];
+
+/// A network measurement of seven fields, about 60 bytes. All of it follows from its number.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Probe<'a> {
+    pub(crate) from: &'a str,
+    to: &'a str,
+    pub(crate) tool: &'a str,
+    psize: i64,
+    latency: f64,
+    n: i64,
+    ts: i64,
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn nth(n: u64) -> Self {
+        let noise = n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
+        Self {
+            from: SITES[noise as usize % 4],
+            to: SITES[(noise >> 2) as usize % 4],
+            tool: TOOLS[(noise >> 4) as usize % 3],
+            psize: 64 << ((noise >> 12) % 6),
+            latency: noise as f64 / 1e8,
+            n: n.cast_signed(),
+            ts: 1_700_000_000_000_000_000 + n.cast_signed() * 1000,
+        }
+    }
+
+    pub(crate) fn values(&self) -> [Value<'a>; 7] {
+        let Self { from, to, tool, psize, latency, n, ts } = *self;
+        let ts = Timestamp::from_nanos(ts);
+        [from.into(), to.into(), tool.into(), psize.into(), latency.into(), n.into(), ts.into()]
+    }
+
+    /// Checks that a row of Streamgrid's is this one, in every field.
+    pub(crate) fn check_row(&self, row: Row<'_>) -> Result<()> {
+        ensure!(row.values().eq(self.values()), "expected {self:?}, received {row:?}");
+        Ok(())
+    }
+
+    /// The cheapest encoding there is, so that a broker's client spends no time on it.
+    pub(crate) fn encode(&self, into: &mut Vec<u8>) -> std::io::Result<()> {
+        for text in [self.from, self.to, self.tool] {
+            into.write_all(&[text.len() as u8])?;
+            into.write_all(text.as_bytes())?;
+        }
+        let numbers = [self.psize, self.latency.to_bits().cast_signed(), self.n, self.ts];
+        into.write_all(numbers.map(i64::to_le_bytes).as_flattened())
+    }
+}

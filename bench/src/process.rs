@@ -1,0 +1,85 @@
+//! Servers as child processes, which end with the run.
+
+use std::{
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+/// Builds the `streamgrid` binary in this program's own profile, so that no stale one is measured.
+pub(crate) fn build_streamgrid() -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args([
+        "build",
+        "--quiet",
+        "--package",
+        "streamgrid",
+    ]);
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    // What cargo tells this program of its package would make build scripts run again.
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(name);
+    }
+    ensure!(cargo.status().context("cannot run cargo")?.success(), "the build failed");
+    Ok(std::env::current_exe()?.with_file_name("streamgrid"))
+}
+
+/// A running server.
+pub(crate) struct Server {
+    child: Child,
+    pub(crate) address: String,
+}
+
+impl Server {
+    /// Starts one of Streamgrid's servers on a free port.
+    pub(crate) fn streamgrid(binary: &Path, args: &[&str]) -> Result<Self> {
+        let mut command = Command::new(binary);
+        command
+            .args(args)
+            .args(["--listen", "127.0.0.1:0"])
+            .env("RUST_LOG", "error")
+            .stdout(Stdio::piped());
+        Self::start(&mut command, |child| child.stdout.take(), "listening on ")
+    }
+
+    /// Starts a server that names its address after `marker`, in a line of its `output`.
+    pub(crate) fn start<R: Read + Send + 'static>(
+        command: &mut Command,
+        output: impl FnOnce(&mut Child) -> Option<R>,
+        marker: &str,
+    ) -> Result<Self> {
+        let program = command.get_program().display().to_string();
+        let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
+        let mut server = Self { child, address: String::new() };
+        let mut lines = BufReader::new(output(&mut server.child).context("no pipe")?)
+            .lines()
+            .map_while(Result::ok);
+        let address = lines.find_map(|line| Some(line.split_once(marker)?.1.to_owned()));
+        server.address = address.with_context(|| format!("{program} ended before it listened"))?;
+        // A server must never block on its log.
+        std::thread::spawn(|| lines.for_each(drop));
+        Ok(server)
+    }
+
+    /// Runs a client command of `binary` against this server, and returns what it prints.
+    pub(crate) fn run(&self, binary: &Path, args: &[&str]) -> Result<Vec<u8>> {
+        let output = Command::new(binary).args(args).args(["--server", &self.address]).output()?;
+        ensure!(
+            output.status.success(),
+            "{args:?} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(output.stdout)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

@@ -1,0 +1,42 @@
+//! The figures of one scenario.
+
+/// Rates, of which higher is better.
+pub(crate) struct Report {
+    name: &'static str,
+    unit: &'static str,
+    peer_name: String,
+    ours: Vec<f64>,
+    peer: Vec<f64>,
+}
+
+impl Report {
+    pub(crate) fn new(name: &'static str, unit: &'static str, peer_name: String) -> Self {
+        Self { name, unit, peer_name, ours: Vec::new(), peer: Vec::new() }
+    }
+
+    pub(crate) fn add(&mut self, ours: f64, peer: f64) {
+        self.ours.push(ours);
+        self.peer.push(peer);
+        eprintln!("run {}: ours {ours:.0}, peer {peer:.0} {}", self.ours.len(), self.unit);
+    }
+
+    pub(crate) fn print(mut self, json: bool) {
+        let summarise = |name: &str, runs: &mut [f64]| {
+            runs.sort_by(f64::total_cmp);
+            let median = f64::midpoint(runs[(runs.len() - 1) / 2], runs[runs.len() / 2]);
+            let (least, most) = (runs[0], runs[runs.len() - 1]);
+            println!("{name:<24} {median:>10.0} {} (from {least:.0} to {most:.0})", self.unit);
+            median
+        };
+        let ours = summarise("streamgrid", &mut self.ours);
+        let peer = summarise(&self.peer_name, &mut self.peer);
+        let ratio = ours / peer;
+        println!("{}: {ratio:.2}x", self.name);
+        if json {
+            println!(
+                "{}",
+                serde_json::json!({ "name": self.name, "ours": ours, "peer": peer, "ratio": ratio })
+            );
+        }
+    }
+}
