@@ -1,0 +1,125 @@
+//! Text to typed rows.
+//!
+//! Every line that is not blank ends up in a row, a rejection or an error. Nothing ambiguous is
+//! guessed at, and the result does not depend on how the input was cut into chunks.
+
+mod cells;
+mod csv;
+mod json;
+mod lines;
+mod scalar;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use streamgrid_model::{Condition, Table, Value};
+
+use crate::Format;
+use lines::Lines;
+use target::Target;
+
+/// The most that one row may take up in the input.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// Turns chunks of UTF-8 into rows of one table.
+///
+/// [`feed`](Self::feed) it a chunk, then call [`next_row`](Self::next_row) until that gives `None`.
+/// At the end of the input, [`finish`](Self::finish) it and do the same.
+#[derive(Debug)]
+pub struct Reader {
+    lines: Lines,
+    target: Target,
+    decoder: Decoder,
+}
+
+#[derive(Debug)]
+enum Decoder {
+    Csv(csv::Decoder),
+    JsonLines,
+}
+
+/// A row that fits the table.
+#[derive(Debug, PartialEq)]
+pub struct Row<'a> {
+    /// The line on which it starts, from 1.
+    pub line: u64,
+    /// A value for each of the table's columns, in the table's order.
+    pub values: Vec<Value<'a>>,
+}
+
+/// A row that does not fit. Reading goes on after it.
+#[derive(Debug, PartialEq)]
+pub struct Rejection {
+    /// The line on which it starts, from 1.
+    pub line: u64,
+    /// The column at fault, unless it is the row as a whole.
+    pub column: Option<String>,
+    /// What is wrong, for a person to read.
+    pub reason: String,
+}
+
+/// A fault that leaves no row readable.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ReadError {
+    /// The input starts as UTF-16 does.
+    #[error("the input looks like UTF-16; save it as UTF-8, or convert it with iconv")]
+    Utf16,
+    /// The header does not name the table's columns.
+    #[error("line {line} is not a usable header: {reason}")]
+    Header {
+        /// The first line that is not blank.
+        line: u64,
+        /// What is wrong, for a person to read.
+        reason: String,
+    },
+}
+
+/// What a [`Reader`] has next; `None` if it needs more input or there is no more.
+type Next<'a> = Option<Result<Row<'a>, Rejection>>;
+
+impl Reader {
+    /// A reader for a producer with this view. A column that the input leaves out gets the value to
+    /// which the view pins it, or else NULL.
+    pub fn new(format: Format, table: &Table, view: &Condition) -> Self {
+        let decoder = match format {
+            Format::Csv => Decoder::Csv(csv::Decoder::default()),
+            Format::JsonLines => Decoder::JsonLines,
+        };
+        Self { lines: Lines::default(), target: Target::new(table, view), decoder }
+    }
+
+    /// Adds to the input. A chunk may end anywhere.
+    pub fn feed(&mut self, chunk: &[u8]) {
+        self.lines.feed(chunk);
+    }
+
+    /// Ends the input, and with it the last line.
+    pub fn finish(&mut self) {
+        self.lines.finish();
+    }
+
+    /// The next row or rejection that the input so far holds in full.
+    pub fn next_row(&mut self) -> Result<Next<'_>, ReadError> {
+        match &mut self.decoder {
+            Decoder::Csv(decoder) => decoder.next_row(&mut self.lines, &self.target),
+            Decoder::JsonLines => json::next_row(&mut self.lines, &self.target),
+        }
+    }
+}
+
+impl Rejection {
+    fn of_row(line: u64, reason: impl Into<String>) -> Self {
+        Self { line, column: None, reason: reason.into() }
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.column {
+            Some(column) => write!(f, "line {}, column {column}: {}", self.line, self.reason),
+            None => write!(f, "line {}: {}", self.line, self.reason),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! JSON Lines: one flat object per line, whose keys name columns.
+
+use std::{borrow::Cow, fmt, mem};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+use streamgrid_model::{DataType, Value};
+
+use super::{
+    Next, ReadError, Rejection, Row,
+    lines::{Lines, NOT_UTF8, Step, TOO_LONG},
+    scalar,
+    target::Target,
+};
+
+pub(super) fn next_row<'a>(
+    lines: &'a mut Lines,
+    target: &'a Target,
+) -> Result<Next<'a>, ReadError> {
+    loop {
+        lines.dismiss();
+        match lines.advance()? {
+            Step::Starved | Step::End => return Ok(None),
+            Step::TooLong => {
+                lines.dismiss_first_line();
+                return Ok(Some(Err(Rejection::of_row(lines.first(), TOO_LONG))));
+            }
+            Step::Line if lines.record().trim_ascii().is_empty() => {}
+            Step::Line => return Ok(Some(decode(lines.first(), lines.record(), target))),
+        }
+    }
+}
+
+fn decode<'a>(line: u64, record: &'a [u8], target: &'a Target) -> Result<Row<'a>, Rejection> {
+    let record = str::from_utf8(record).map_err(|_| Rejection::of_row(line, NOT_UTF8))?;
+    let Members(members) = serde_json::from_str(record)
+        .map_err(|error| Rejection::of_row(line, describe(&error, record)))?;
+
+    let mut values = target.defaults();
+    let mut given = vec![false; values.len()];
+    for (Text(key), raw) in members {
+        let column = target.find(&key).map_err(|reason| Rejection::of_row(line, reason))?;
+        if mem::replace(&mut given[column], true) {
+            return Err(target.reject(line, Some(column), "the object gives it twice"));
+        }
+        values[column] = convert(target.table.columns[column].data_type, raw.get())
+            .map_err(|reason| target.reject(line, Some(column), reason))?;
+    }
+    if let Some(key) = target.missing_key(|column| given[column]) {
+        let reason = "the key is missing, and the view does not pin it to one value";
+        return Err(target.reject(line, Some(key), reason));
+    }
+    target.row(line, values)
+}
+
+/// Numbers are read from their digits, so that no integer passes through a float.
+fn convert(data_type: DataType, json: &str) -> Result<Value<'_>, String> {
+    let string = || match serde_json::from_str(json) {
+        Ok(Text(text)) => Ok(text),
+        Err(_) => Err("the string has half of a surrogate pair".to_owned()),
+    };
+    match (data_type, json.as_bytes()) {
+        (_, b"null") => Ok(Value::Null),
+        (DataType::Text, [b'"', ..]) => string().map(Value::Text),
+        (DataType::Timestamp, [b'"', ..]) => scalar::parse(data_type, string()?.trim()),
+        (DataType::Double, br#""NaN""# | br#""Infinity""# | br#""-Infinity""#) => {
+            scalar::parse(data_type, &string()?)
+        }
+        (DataType::BigInt | DataType::Double | DataType::Timestamp, [b'-' | b'0'..=b'9', ..])
+        | (DataType::Boolean, b"true" | b"false") => scalar::parse(data_type, json),
+        (_, found) => {
+            let found = match found {
+                [b'"', ..] => format!("the string {}", scalar::excerpt(&string()?)),
+                [b'{', ..] => "an object".to_owned(),
+                [b'[', ..] => "an array".to_owned(),
+                [b't' | b'f', ..] => json.to_owned(),
+                _ => "a number".to_owned(),
+            };
+            Err(format!("expected {data_type}, found {found}"))
+        }
+    }
+}
+
+fn describe(error: &serde_json::Error, record: &str) -> String {
+    if error.is_eof() || !record.trim_start().starts_with('{') {
+        let found = scalar::excerpt(record.trim());
+        return format!("expected one whole JSON object on each line, found {found}");
+    }
+    // The parser's own position would speak of line 1.
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let rest = record.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    let hint = if rest.starts_with("NaN") || rest.starts_with("Infinity") {
+        "; write NaN and the infinities as strings"
+    } else {
+        ""
+    };
+    format!("invalid JSON at byte {}: {cause}{hint}", error.column())
+}
+
+/// A string that is borrowed unless it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's members as they were written. A map would hide a repeated key.
+struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
