@@ -1,2 +1,88 @@
-//! A publish/subscribe grid for monitoring data.
-fn main() {}
+//! The `streamgrid` command: the servers, their clients, and a demonstration of both.
+
+mod args;
+mod demo;
+mod explain;
+mod output;
+mod publish;
+mod publishers;
+mod remote;
+mod serve;
+mod signals;
+mod sql;
+mod subscribe;
+mod topology;
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use args::{Args, Command};
+use output::{ClosedPipe, note};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How a command that did not fail went.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Done {
+    Fully,
+    /// Rows were rejected, or the answer is incomplete.
+    InPart,
+}
+
+fn main() -> ExitCode {
+    match start(Args::from_command_line()) {
+        Ok(Done::Fully) => ExitCode::SUCCESS,
+        Ok(Done::InPart) => ExitCode::from(3),
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn start(args: Args) -> Result<Done> {
+    let serves = matches!(args.command, Command::Up(_) | Command::Registry(_) | Command::Node(_));
+    let level = if serves { LevelFilter::INFO } else { LevelFilter::ERROR };
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::builder().with_default_directive(level.into()).from_env_lossy())
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+
+    // A client needs one worker, to keep its connection alive while this thread reads or writes.
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if !serves && !matches!(args.command, Command::Demo(_)) {
+        runtime.worker_threads(1);
+    }
+    let runtime = runtime.enable_all().build()?;
+    let result = runtime.block_on(run(args));
+    // A read of stdin cannot be cancelled, so it must not be waited for.
+    runtime.shutdown_background();
+    result
+}
+
+async fn run(Args { server, command }: Args) -> Result<Done> {
+    match command {
+        Command::Publish(command) => return command.run(&server).await,
+        Command::Subscribe(command) => return command.run(&server).await,
+        Command::Up(command) => command.run().await?,
+        Command::Registry(command) => command.run().await?,
+        Command::Node(command) => command.run().await?,
+        Command::Demo(command) => command.run().await?,
+        Command::Sql(command) => command.run(&server).await?,
+        Command::Explain(command) => command.run(&server).await?,
+        Command::Topology(command) => command.run(&server).await?,
+        Command::Republisher(command) => command.run(&server).await?,
+        Command::Producer(command) => command.run(&server).await?,
+    }
+    Ok(Done::Fully)
+}

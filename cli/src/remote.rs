@@ -1,0 +1,80 @@
+//! The admin calls, which the client library leaves out.
+
+use std::{error::Error, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use streamgrid_client::Client;
+use streamgrid_model::Table;
+use streamgrid_proto::{
+    MAX_PEER_BYTES, endpoint, root_cause,
+    v1::{self, admin_service_client::AdminServiceClient},
+};
+use tonic::{Code, Response, Status, transport::Channel};
+
+/// How long the node may leave a ping unanswered during a call.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A node that has answered.
+pub(crate) struct Remote {
+    pub(crate) client: Client,
+    address: String,
+    admin: AdminServiceClient<Channel>,
+}
+
+impl Remote {
+    pub(crate) async fn connect(address: &str) -> Result<Self> {
+        let client = Client::connect(address).await?;
+        let admin = AdminServiceClient::new(endpoint(address, PATIENCE)?.connect_lazy())
+            .max_decoding_message_size(MAX_PEER_BYTES);
+        Ok(Self { client, address: address.to_owned(), admin })
+    }
+
+    pub(crate) async fn table(&self, name: &str) -> Result<Table> {
+        let request = v1::GetTableRequest { name: name.to_owned() };
+        let response = self.answer(self.admin.clone().get_table(request).await)?;
+        Ok(Table::try_from(&response.table.context("the server sent no table")?)?)
+    }
+
+    pub(crate) async fn explain(&self, sql: &str) -> Result<v1::ExplainResponse> {
+        self.answer(self.admin.clone().explain(v1::ExplainRequest { sql: sql.to_owned() }).await)
+    }
+
+    pub(crate) async fn topology(&self, counters: bool) -> Result<v1::GetTopologyResponse> {
+        self.answer(self.admin.clone().get_topology(v1::GetTopologyRequest { counters }).await)
+    }
+
+    /// Returns the node that hosts it.
+    pub(crate) async fn add_republisher(
+        &self,
+        name: &str,
+        sql: &str,
+        node: Option<&str>,
+    ) -> Result<String> {
+        let request = v1::AddRepublisherRequest {
+            name: name.to_owned(),
+            sql: sql.to_owned(),
+            node: node.unwrap_or_default().to_owned(),
+        };
+        Ok(self.answer(self.admin.clone().add_republisher(request).await)?.node)
+    }
+
+    pub(crate) async fn remove_republisher(&self, name: &str) -> Result<()> {
+        let request = v1::RemoveRepublisherRequest { name: name.to_owned() };
+        self.answer(self.admin.clone().remove_republisher(request).await).map(|_| ())
+    }
+
+    fn answer<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {
+        response.map(Response::into_inner).map_err(|status| {
+            // Only a status that the transport made up has a source.
+            if status.source().is_some() {
+                anyhow!("lost the connection to {}: {}", self.address, root_cause(&status))
+            } else if status.code() == Code::Unavailable {
+                anyhow!("{}: {}", self.address, status.message())
+            } else if status.message().is_empty() {
+                anyhow!("{}: {}", self.address, status.code())
+            } else {
+                anyhow!("{}", status.message())
+            }
+        })
+    }
+}

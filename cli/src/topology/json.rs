@@ -1,0 +1,54 @@
+//! The topology for scripts. A count that nobody reported is absent, not zero.
+
+use serde_json::{Value, json};
+use streamgrid_proto::v1::{Counters, GetTopologyResponse, Source};
+
+use super::{kind_name, state_name};
+
+pub(super) fn json(grid: &GetTopologyResponse) -> Value {
+    let nodes = grid
+        .nodes
+        .iter()
+        .map(|node| json!({"name": node.name, "address": node.address, "alive": node.alive}));
+    let publishers = grid.publishers.iter().map(|publisher| {
+        let object = json!({
+            "name": publisher.name,
+            "kind": kind_name(publisher.kind()),
+            "table": publisher.table,
+            "view": publisher.view,
+            "node": publisher.node,
+            "state": state_name(publisher.state()),
+        });
+        with_flow(object, &publisher.sources, publisher.counters)
+    });
+    let consumers = grid.consumers.iter().map(|consumer| {
+        let object = json!({
+            "name": consumer.name,
+            "table": consumer.table,
+            "where": consumer.r#where,
+            "node": consumer.node,
+        });
+        with_flow(object, &consumer.sources, consumer.counters)
+    });
+    json!({
+        "nodes": Vec::from_iter(nodes),
+        "publishers": Vec::from_iter(publishers),
+        "consumers": Vec::from_iter(consumers),
+    })
+}
+
+fn with_flow(mut object: Value, sources: &[Source], counters: Option<Counters>) -> Value {
+    let sources = sources.iter().map(|source| {
+        let mut leg = json!({"name": source.name, "where": source.r#where});
+        if counters.is_some() {
+            leg["rows"] = source.rows.into();
+        }
+        leg
+    });
+    object["sources"] = sources.collect();
+    if let Some(Counters { rows, rejected, repaired, gaps }) = counters {
+        object["counters"] =
+            json!({"rows": rows, "rejected": rejected, "repaired": repaired, "gaps": gaps});
+    }
+    object
+}
