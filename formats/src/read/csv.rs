@@ -1,7 +1,8 @@
 //! CSV under a header.
 //!
-//! An empty cell is NULL, and `""` in a TEXT column is the empty text. Spaces around a value matter
-//! only in a TEXT column, and not even there if the header shows that the file pads its cells.
+//! An empty cell is NULL. In a TEXT column `""` is the empty text, unless the file quotes every
+//! cell and so has no other way to write NULL. Spaces around a value matter only in a TEXT column,
+//! and not even there if the header shows that the file pads its cells.
 
 use std::borrow::Cow;
 
@@ -30,6 +31,7 @@ struct Header {
     /// The table's column for each cell. A cell without a name has none, and must stay empty.
     columns: Vec<Option<usize>>,
     padded: bool,
+    all_quoted: bool,
 }
 
 enum Framed {
@@ -104,6 +106,10 @@ impl Decoder {
     }
 }
 
+fn all_quoted(cells: &[Cell]) -> bool {
+    cells.iter().all(|cell| cell.quoted)
+}
+
 fn is_json(record: &[u8]) -> bool {
     matches!(record.trim_ascii(), [b'{', .., b'}'])
 }
@@ -118,7 +124,7 @@ impl Header {
     fn read(cells: &[Cell], record: &[u8], target: &Target) -> Result<Self, String> {
         let record = str::from_utf8(record).map_err(|_| NOT_UTF8)?;
         let mut named = vec![false; target.table.columns.len()];
-        let mut header = Self { columns: Vec::new(), padded: false };
+        let mut header = Self { columns: Vec::new(), padded: false, all_quoted: all_quoted(cells) };
         for cell in cells {
             let name = cell.text(record);
             header.padded |= !cell.quoted && name.trim() != name;
@@ -161,6 +167,7 @@ impl Header {
             target.reject(line, self.column(cell), NOT_UTF8)
         })?;
 
+        let quotes_matter = !(self.all_quoted && all_quoted(cells));
         let mut values = target.defaults();
         for (index, (cell, &column)) in cells.iter().zip(&self.columns).enumerate() {
             let text = match cell.text(record) {
@@ -175,7 +182,9 @@ impl Header {
                 return Err(Rejection::of_row(line, reason));
             };
             values[column] = match target.table.columns[column].data_type {
-                DataType::Text if cell.quoted || !text.is_empty() => Value::Text(text),
+                DataType::Text if (cell.quoted && quotes_matter) || !text.is_empty() => {
+                    Value::Text(text)
+                }
                 _ if text.trim().is_empty() => Value::Null,
                 data_type => scalar::parse(data_type, text.trim())
                     .map_err(|reason| target.reject(line, Some(column), reason))?,

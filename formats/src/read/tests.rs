@@ -81,6 +81,7 @@ fn csv_as_people_save_it_gives_the_rows_of_the_clean_file() {
         "load;host\n1.5;h1\n2;h2\n",
         "host\tload\tnote\nh1\t1.5\t\nh2\t2\t\n",
         "\"host\",\"load\"\n\"h1\", \"1.5\"\n\"h2\",\"2\"\n",
+        "\"host\",\"load\",\"note\"\n\"h1\",\"1.5\",\"\"\n\"h2\",\"2\",\"\"\n",
         "host,load,\nh1,1.5,\nh2,2,\n",
     ] {
         assert_eq!(read(Csv, input), ["2: a|h1|1.5", "3: a|h2|2.0"], "{input:?}");
