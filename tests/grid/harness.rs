@@ -1,0 +1,48 @@
+//! Starts grids, and waits for what they do. Whatever a test starts is killed when it is dropped.
+
+mod process;
+mod server;
+mod ticks;
+mod topology;
+
+use std::{
+    fmt::Debug,
+    thread,
+    time::{Duration, Instant},
+};
+
+pub(crate) use process::{Process, Signal};
+pub(crate) use server::{Grid, Server};
+pub(crate) use ticks::TICKS;
+pub(crate) use topology::{Source, Topology, names};
+
+/// How long anything may take. It is generous, since only a failing test waits that long.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Repeats `check` until it succeeds. At the deadline, its last error fails the test.
+#[track_caller]
+pub(crate) fn eventually<T>(mut check: impl FnMut() -> Result<T, String>) -> T {
+    let start = Instant::now();
+    loop {
+        match check() {
+            Ok(found) => return found,
+            Err(error) => assert!(start.elapsed() < DEADLINE, "after {DEADLINE:?}: {error}"),
+        }
+        thread::sleep(Duration::from_millis(2) + start.elapsed() / 10);
+    }
+}
+
+/// `assert_eq!` for use in [`eventually`].
+pub(crate) fn equal<T: PartialEq<U> + Debug, U: Debug>(found: T, wanted: U) -> Result<(), String> {
+    if found == wanted { Ok(()) } else { Err(format!("found {found:?}, wanted {wanted:?}")) }
+}
+
+/// Asserts that one line of `text` has all the `parts`.
+#[track_caller]
+pub(crate) fn assert_line(text: &str, parts: &[&str]) {
+    assert!(find_line(text, parts).is_some(), "no line has {parts:?} in:\n{text}");
+}
+
+fn find_line<'a>(text: &'a str, parts: &[&str]) -> Option<&'a str> {
+    text.lines().find(|line| parts.iter().all(|part| line.contains(part)))
+}

@@ -1,0 +1,17 @@
+//! Tests of the whole grid: separate `streamgrid` processes on loopback, driven as a user would.
+//!
+//! The ignored tests read public measurements from the directory in `STREAMGRID_TEST_DATA`; see
+//! [`flow::datasets`]. A test that fails prints the end of each process's stderr, to which
+//! `RUST_LOG=debug` adds.
+
+// Clippy allows this in tests, but not in their helpers.
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod flow;
+mod harness;
+mod planning;
+mod rejections;
+mod retention;
+mod schema;
+mod servers;
