@@ -1,12 +1,12 @@
 //! The admin calls, which the client library leaves out.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use streamgrid_client::Client;
 use streamgrid_model::Table;
 use streamgrid_proto::{
-    MAX_PEER_BYTES, endpoint, root_cause,
+    MAX_PEER_BYTES, endpoint, transport_failure,
     v1::{self, admin_service_client::AdminServiceClient},
 };
 use tonic::{Code, Response, Status, transport::Channel};
@@ -65,9 +65,8 @@ impl Remote {
 
     fn answer<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {
         response.map(Response::into_inner).map_err(|status| {
-            // Only a status that the transport made up has a source.
-            if status.source().is_some() {
-                anyhow!("lost the connection to {}: {}", self.address, root_cause(&status))
+            if let Some(cause) = transport_failure(&status) {
+                anyhow!("lost the connection to {}: {cause}", self.address)
             } else if status.code() == Code::Unavailable {
                 anyhow!("{}: {}", self.address, status.message())
             } else if status.message().is_empty() {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use streamgrid_proto::{
-    MAX_PEER_BYTES, endpoint, root_cause,
+    MAX_PEER_BYTES, endpoint, transport_failure,
     v1::{ExecuteRequest, admin_service_client::AdminServiceClient},
 };
 use tonic::{Status, transport::Channel};
@@ -47,15 +47,15 @@ impl Client {
         };
 
         // The kernel accepts connections for a frozen process too, so ask for an answer. Any status
-        // that the server itself sent will do, and those have no source.
+        // that the server itself sent will do.
         let channel = endpoint.connect_lazy();
         let mut health = HealthClient::new(channel.clone());
         let probe = health.check(HealthCheckRequest::default());
-        let cause = match tokio::time::timeout(CONNECT_TIMEOUT, probe).await {
-            Err(_) => format!("no answer in {CONNECT_TIMEOUT:?}"),
-            Ok(Err(status)) if std::error::Error::source(&status).is_some() => root_cause(&status),
-            Ok(_) => return Ok(Self { address: address.into(), channel }),
+        let failure = match tokio::time::timeout(CONNECT_TIMEOUT, probe).await {
+            Err(_) => Some(format!("no answer in {CONNECT_TIMEOUT:?}")),
+            Ok(answer) => answer.err().as_ref().and_then(transport_failure),
         };
+        let Some(cause) = failure else { return Ok(Self { address: address.into(), channel }) };
         Err(Error::new(ErrorKind::Unavailable, format!("cannot reach {address}: {cause}")))
     }
 

@@ -1,9 +1,9 @@
 //! What can go wrong, and whether to try again.
 
-use std::{error::Error as _, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use streamgrid_model::wire::Malformed;
-use streamgrid_proto::root_cause;
+use streamgrid_proto::transport_failure;
 use tonic::{Code, Status};
 
 /// A failed call. Its message is for people, and its [kind](Self::kind) for programs.
@@ -88,9 +88,8 @@ impl Error {
     }
 
     pub(crate) fn from_status(status: &Status, address: &str) -> Self {
-        // Only a status that the transport made up has a source.
-        if status.source().is_some() {
-            let message = format!("lost the connection to {address}: {}", root_cause(status));
+        if let Some(cause) = transport_failure(status) {
+            let message = format!("lost the connection to {address}: {cause}");
             return Self::new(ErrorKind::Unavailable, message);
         }
         let message = status.message();

@@ -80,6 +80,7 @@ impl<'a> Row<'a> {
     }
 
     /// The value in each column.
+    #[inline]
     pub fn values(self) -> impl ExactSizeIterator<Item = Value<'a>> {
         self.rows.batch.row(self.index)
     }

@@ -42,6 +42,7 @@ impl Batch {
     }
 
     /// The values of one row.
+    #[inline]
     pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = Value<'_>> {
         self.columns.iter().map(move |column| column.get(row))
     }

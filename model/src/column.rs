@@ -55,6 +55,7 @@ impl Column {
     }
 
     /// Per row, whether it is not NULL. Absent only if no row is NULL.
+    #[inline]
     pub fn validity(&self) -> Option<&[bool]> {
         self.validity.as_deref()
     }
@@ -86,11 +87,13 @@ impl Column {
     }
 
     /// Whether `row` is NULL.
+    #[inline]
     pub fn is_null(&self, row: usize) -> bool {
         self.validity().is_some_and(|valid| !valid[row])
     }
 
     /// The value of `row`.
+    #[inline]
     pub fn get(&self, row: usize) -> Value<'_> {
         if self.is_null(row) {
             return Value::Null;

@@ -16,7 +16,7 @@ use streamgrid_proto::{
         self, link_service_client::LinkServiceClient,
         registry_service_client::RegistryServiceClient,
     },
-    root_cause,
+    root_cause, transport_failure,
     v1::admin_service_client::AdminServiceClient,
 };
 use streamgrid_stream::{Commands, Frame, LinkError, Scan, Target};
@@ -58,8 +58,8 @@ impl Registries {
 
     /// The registry's own refusals pass as they are; a failure to reach it names it.
     pub(crate) fn explain(&self, status: Status) -> Status {
-        match std::error::Error::source(&status) {
-            Some(_) => self.unreachable(&root_cause(&status)),
+        match transport_failure(&status) {
+            Some(cause) => self.unreachable(&cause),
             None => Status::new(status.code(), status.message()),
         }
     }

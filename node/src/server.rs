@@ -3,7 +3,8 @@
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use streamgrid_proto::{
-    CONNECTION_WINDOW, DESCRIPTORS, MAX_PEER_BYTES, MAX_REQUEST_BYTES, STREAM_WINDOW,
+    CONNECTION_WINDOW, DESCRIPTORS, MAX_FRAME_BYTES, MAX_PEER_BYTES, MAX_REQUEST_BYTES,
+    STREAM_WINDOW,
     peer::{
         link_service_server::LinkServiceServer, registry_service_server::RegistryServiceServer,
     },
@@ -221,6 +222,7 @@ impl Starting {
         // `Server::tcp_nodelay` has no effect on a listener that is handed in.
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
         let serving = transport::Server::builder()
+            .max_frame_size(MAX_FRAME_BYTES)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .http2_keepalive_interval(Some(Duration::from_secs(10)))

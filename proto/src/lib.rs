@@ -38,6 +38,9 @@ pub const STREAM_WINDOW: u32 = 2 << 20;
 /// have stopped do not hold up the others.
 pub const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
+/// The largest HTTP/2 frame. At the default of 16 KiB, a batch takes many system calls.
+pub const MAX_FRAME_BYTES: u32 = 1 << 20;
+
 /// How to dial the server at `HOST:PORT`. Connecting fails after `patience`, and so does a
 /// connection whose pings go unanswered for that long.
 pub fn endpoint(address: &str, patience: Duration) -> Result<Endpoint, Error> {
@@ -46,8 +49,14 @@ pub fn endpoint(address: &str, patience: Duration) -> Result<Endpoint, Error> {
         .connect_timeout(patience)
         .http2_keep_alive_interval(Duration::from_secs(1))
         .keep_alive_timeout(patience)
+        .max_frame_size(MAX_FRAME_BYTES)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW))
+}
+
+/// Why the transport failed, if it made this status up. One that a server sent has no source.
+pub fn transport_failure(status: &tonic::Status) -> Option<String> {
+    std::error::Error::source(status).map(root_cause)
 }
 
 /// The innermost cause of an error. For a transport error, that is the part worth reading.

@@ -1,9 +1,9 @@
 //! The distinct texts of a column.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, ops::Range};
 
 use foldhash::fast::RandomState;
-use hashbrown::{HashTable, hash_table::Entry};
+use hashbrown::HashTable;
 
 /// Marks an entry that has no new code yet.
 pub(super) const UNMAPPED: u32 = u32::MAX;
@@ -33,10 +33,15 @@ impl Dictionary {
     }
 
     /// The entry with this code.
+    #[inline]
     pub fn get(&self, code: u32) -> &str {
+        &self.text[self.range(code)]
+    }
+
+    #[inline]
+    fn range(&self, code: u32) -> Range<usize> {
         let code = code as usize;
-        let start = code.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.text[start..self.ends[code]]
+        code.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[code]
     }
 
     /// The entries, in the order of their codes.
@@ -81,16 +86,19 @@ pub(super) struct Interner {
 }
 
 impl Interner {
+    #[inline]
     pub(super) fn intern(&mut self, dictionary: &mut Dictionary, text: &str) -> u32 {
-        let entry = self.codes.entry(
-            self.hasher.hash_one(text),
-            |&code| dictionary.get(code) == text,
-            |&code| self.hasher.hash_one(dictionary.get(code)),
-        );
-        match entry {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(unknown) => *unknown.insert(dictionary.push(text)).get(),
+        let (hash, entries) = (self.hasher.hash_one(text), dictionary.text.as_bytes());
+        match self.codes.find(hash, |&code| entries[dictionary.range(code)] == *text.as_bytes()) {
+            Some(&code) => code,
+            None => self.add(dictionary, text, hash),
         }
+    }
+
+    fn add(&mut self, dictionary: &mut Dictionary, text: &str, hash: u64) -> u32 {
+        let code = dictionary.push(text);
+        self.codes.insert_unique(hash, code, |&code| self.hasher.hash_one(dictionary.get(code)));
+        code
     }
 
     pub(super) fn clear(&mut self) {

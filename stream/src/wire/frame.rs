@@ -31,8 +31,8 @@ impl From<Frame> for peer::Frame {
                 .collect(),
             spans: frame.spans.into_iter().map(encode_span).collect(),
             batch: (rows.len() > 0).then(|| (&rows.batch).into()),
-            sequences: differences(rows.sequences.iter().map(|sequence| sequence.cast_signed())),
-            arrivals: differences(rows.arrivals.iter().copied()),
+            sequences: encode_steps(rows.sequences.iter().map(|sequence| sequence.cast_signed())),
+            arrivals: encode_steps(rows.arrivals.iter().copied()),
         }
     }
 }
@@ -40,14 +40,12 @@ impl From<Frame> for peer::Frame {
 impl Frame {
     /// Reads a frame that answers this scan.
     pub fn decode(frame: peer::Frame, scan: &Scan) -> Result<Self, Malformed> {
+        let batch = frame.batch.map(Batch::try_from).transpose()?.unwrap_or_default();
         let rows = Rows {
-            batch: frame.batch.map(Batch::try_from).transpose()?.unwrap_or_default(),
-            sequences: sums(frame.sequences).map(i64::cast_unsigned).collect(),
-            arrivals: sums(frame.arrivals).collect(),
+            sequences: decode_steps(&frame.sequences, batch.len(), i64::cast_unsigned)?,
+            arrivals: decode_steps(&frame.arrivals, batch.len(), |nanos| nanos)?,
+            batch,
         };
-        if rows.batch.len() != rows.len() || rows.arrivals.len() != rows.len() {
-            return Err(Malformed("a frame's rows, sequences and arrivals differ in number"));
-        }
         if rows.len() > 0 && !rows.batch.types().eq(scan.types()) {
             return Err(Malformed("a frame's columns are not those that were asked for"));
         }
@@ -135,15 +133,37 @@ fn decode_span(span: peer::Span, sequences: &mut &[u64]) -> Result<(FeedId, Span
     Ok((span.feed, Span { kind, after, through, rows: own.len() }))
 }
 
-fn differences(values: impl Iterator<Item = i64>) -> Vec<i64> {
-    let mut last = 0;
-    values.map(|value| value.wrapping_sub(std::mem::replace(&mut last, value))).collect()
+/// Pairs of a step and a count. The numbers and arrivals of one batch take two or three.
+fn encode_steps(values: impl Iterator<Item = i64>) -> Vec<i64> {
+    let mut runs = Vec::new();
+    let (mut last, mut step, mut count) = (0, 0, 0);
+    for value in values {
+        let next = value.wrapping_sub(std::mem::replace(&mut last, value));
+        if next != step {
+            runs.extend((count > 0).then_some([step, count]));
+            (step, count) = (next, 0);
+        }
+        count += 1;
+    }
+    runs.extend((count > 0).then_some([step, count]));
+    runs.into_flattened()
 }
 
-fn sums(differences: Vec<i64>) -> impl Iterator<Item = i64> {
-    let mut sum = 0_i64;
-    differences.into_iter().map(move |difference| {
-        sum = sum.wrapping_add(difference);
-        sum
-    })
+fn decode_steps<T>(
+    runs: &[i64],
+    rows: usize,
+    cast: impl Fn(i64) -> T,
+) -> Result<Vec<T>, Malformed> {
+    const MISFIT: Malformed = Malformed("a frame's rows, sequences and arrivals differ in number");
+    let (mut values, mut last) = (Vec::with_capacity(rows), 0_i64);
+    for &[step, count] in runs.as_chunks().0 {
+        if count.cast_unsigned() > (rows - values.len()) as u64 {
+            return Err(MISFIT);
+        }
+        values.extend((0..count).map(|_| {
+            last = last.wrapping_add(step);
+            cast(last)
+        }));
+    }
+    if values.len() == rows { Ok(values) } else { Err(MISFIT) }
 }
