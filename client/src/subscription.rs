@@ -92,6 +92,7 @@ impl Subscription {
             sql: sql.to_owned(),
             start: start.into(),
             encoding: v1::Encoding::Batch.into(),
+            ..Default::default()
         };
         let responses = SubscribeServiceClient::new(client.channel()).subscribe(request).await;
         let mut responses = responses.map_err(|status| client.error(&status))?.into_inner();
@@ -139,7 +140,7 @@ fn decode_notice(notice: v1::Notice) -> Notice {
             v1::NoticeKind::Gap => NoticeKind::Gap,
             v1::NoticeKind::Stalled => NoticeKind::Stalled,
             v1::NoticeKind::Resumed => NoticeKind::Resumed,
-            v1::NoticeKind::Unspecified => NoticeKind::Other,
+            _ => NoticeKind::Other,
         },
         publisher: notice.publisher,
         after: notice.after.map(position),

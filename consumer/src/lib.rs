@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::{Stream, StreamExt, stream};
 use streamgrid_model::sql::Select;
 use streamgrid_proto::v1;
-use streamgrid_stream::{Grid, Release, Scan, Start, Subscriber, SubscriberHandle};
+use streamgrid_stream::{Grid, Merge, Release, Scan, Start, Subscriber, SubscriberHandle};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
@@ -36,8 +36,8 @@ impl Consumer {
         stop: oneshot::Receiver<Status>,
     ) -> (Self, SubscriberHandle) {
         let results = Results::new(&select, encoding);
-        let scan = Scan::new(select.table, select.filter, Some(results.inputs().to_vec()));
-        let (subscriber, handle) = Subscriber::new(id, scan, start, grid);
+        let scan = Scan::new(id, select.table, select.filter, Some(results.inputs().to_vec()));
+        let (subscriber, handle) = Subscriber::new(Merge::new(Arc::new(scan), start), grid);
         let (output, releases) = mpsc::channel(2);
         let task = tokio::spawn(async move {
             tokio::select! {

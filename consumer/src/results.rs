@@ -64,7 +64,8 @@ impl Results {
             let range = std::mem::replace(&mut sent, end)..end;
             (!range.is_empty()).then(|| self.encode_rows(&rows.batch, range))
         });
-        responses.map(|response| Ok(v1::SubscribeResponse { response: Some(response?) }))
+        responses
+            .map(|response| Ok(v1::SubscribeResponse { response: Some(response?), progress: None }))
     }
 
     fn rows_per_message(&self, batch: &Batch) -> usize {

@@ -95,7 +95,7 @@ impl Host {
         Self {
             name,
             address,
-            instance: Uuid::new_v4(),
+            instance: streamgrid_stream::new_id(),
             registries,
             peers: Peers::default(),
             outbox: Outbox::default(),

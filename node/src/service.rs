@@ -26,6 +26,15 @@ pub(crate) struct Service {
 impl SubscribeService for Service {
     type SubscribeStream = Responses<SubscribeResponse>;
 
+    type QueryStream = Responses<streamgrid_proto::v1::QueryResponse>;
+
+    async fn query(
+        &self,
+        _: Request<streamgrid_proto::v1::QueryRequest>,
+    ) -> Answer<Self::QueryStream> {
+        Err(Status::unimplemented("one-time queries"))
+    }
+
     async fn subscribe(&self, request: Request<SubscribeRequest>) -> Answer<Self::SubscribeStream> {
         Ok(Response::new(self.host.subscribe(request.into_inner()).await?.boxed()))
     }

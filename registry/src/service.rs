@@ -29,7 +29,7 @@ impl Registry {
         let keep_leases = async {
             loop {
                 ticks.tick().await;
-                self.change(|catalog| catalog.tick(Uuid::new_v4));
+                self.change(|catalog| catalog.tick(streamgrid_stream::new_id));
             }
         };
         tokio::select! {

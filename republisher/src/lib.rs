@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use streamgrid_model::{Table, sql::View};
 use streamgrid_stream::{
-    Grid, Log, Release, Scan, SharedLog, Start, Subscriber, SubscriberHandle, now,
+    Grid, Log, Merge, Release, Scan, SharedLog, Start, Subscriber, SubscriberHandle, now,
 };
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -31,8 +31,8 @@ impl Republisher {
         grid: Arc<dyn Grid>,
     ) -> (Self, SubscriberHandle) {
         let log = Arc::new(Mutex::new(Log::new(table.clone(), Some(view.condition))));
-        let (subscriber, handle) =
-            Subscriber::new(id, Scan::new(table, view.expr, None), Start::now(now()), grid);
+        let scan = Arc::new(Scan::new(id, table, view.expr, None));
+        let (subscriber, handle) = Subscriber::new(Merge::new(scan, Start::now(now())), grid);
         let task = AbortOnDropHandle::new(tokio::spawn(run(name, subscriber, log.clone())));
         (Self { log, _task: task }, handle)
     }

@@ -28,6 +28,8 @@ pub struct Target {
 /// What a subscriber wants of a table, on every leg.
 #[derive(Debug)]
 pub struct Scan {
+    /// The id of the subscriber.
+    pub subscriber: Uuid,
     /// The table.
     pub table: Arc<Table>,
     /// The whole condition, residuals included.
@@ -40,8 +42,19 @@ pub struct Scan {
 
 impl Scan {
     /// A consumer's scan if there is a `projection`, else a republisher's.
-    pub fn new(table: Arc<Table>, filter: Expr, projection: Option<Vec<usize>>) -> Self {
-        Self { condition: Condition::covering(&filter, &table), table, filter, projection }
+    pub fn new(
+        subscriber: Uuid,
+        table: Arc<Table>,
+        filter: Expr,
+        projection: Option<Vec<usize>>,
+    ) -> Self {
+        Self {
+            subscriber,
+            condition: Condition::covering(&filter, &table),
+            table,
+            filter,
+            projection,
+        }
     }
 
     pub(crate) fn types(&self) -> Vec<DataType> {

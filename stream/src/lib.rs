@@ -8,6 +8,7 @@
 //! [`Log`], [`Reader`] and [`Merge`] are state machines that touch neither a socket nor a clock.
 //! [`serve`] and [`Subscriber`] drive them.
 
+mod ambient;
 mod frame;
 mod log;
 mod merge;
@@ -20,9 +21,10 @@ mod serve;
 mod subscriber;
 mod wire;
 
+pub use ambient::{Ambient, blocking, new_id, now};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
 pub use log::{Log, SharedLog};
-pub use merge::{Action, Counters, LinkId, Merge, Release, Standing, TICK};
+pub use merge::{Action, Counters, Holders, LinkId, Merge, Release, Standing, TICK};
 pub use notice::Notice;
 pub use plan::{Leg, PlanUpdate, Producer, Republisher, Source};
 pub use position::Position;
@@ -33,8 +35,3 @@ pub use subscriber::{Grid, Subscriber, SubscriberHandle};
 
 type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 type Set<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
-
-/// The time by this machine's clock. Only drivers read it; state machines are told.
-pub fn now() -> streamgrid_model::Timestamp {
-    std::time::SystemTime::now().into()
-}

@@ -21,7 +21,8 @@ use streamgrid_model::Channels;
 use uuid::Uuid;
 
 use crate::{
-    Frame, Leg, LinkError, Map, PlanUpdate, Position, Scan, Set, Source, Span, SpanKind, Start,
+    Frame, Leg, LinkError, Map, PlanUpdate, Position, Producer, Scan, Set, Source, Span, SpanKind,
+    Start,
     frame::{Announcement, FeedId, LegId, Refusal},
     rows::Slice,
 };
@@ -33,6 +34,7 @@ pub use legs::{Action, LinkId};
 use legs::{Legs, Purpose};
 use output::Output;
 pub use output::Release;
+pub use repair::Holders;
 
 /// How often [`Merge::tick`] is to be called. Time is counted in ticks, and a driver skips them while
 /// it is not reading its links, so a slow consumer never takes its sources for slow.
@@ -105,6 +107,17 @@ impl Merge {
         }
     }
 
+    /// Goes on from these cursors. The producers that have `ended` are not read again.
+    pub fn resume(mut self, cursors: Vec<(Arc<Producer>, Position)>, ended: Vec<Uuid>) -> Self {
+        self.start.heads = false;
+        ended.into_iter().for_each(|producer| self.lanes.remember_ended(producer));
+        for (producer, cursor) in cursors {
+            self.lanes.meet(&producer);
+            self.lanes.update(producer.id, |lane| lane.cursor = Some(cursor));
+        }
+        self
+    }
+
     /// Sets how many bytes may be held back while legs wait for one another.
     pub fn with_buffer(mut self, bytes: usize) -> Self {
         self.lanes.buffer = bytes;
@@ -114,7 +127,10 @@ impl Merge {
     /// Re-plans. Legs that are the same in both plans keep flowing.
     pub fn handle_plan(&mut self, update: PlanUpdate) {
         if let Phase::Unplanned = self.phase {
-            self.start.revision = update.revision;
+            // A resumed subscription keeps the revision at which it first began.
+            if self.start.revision == 0 {
+                self.start.revision = update.revision;
+            }
             self.phase = Phase::Opening(Set::default());
         }
         let mut dropped = update.dropped;
@@ -178,8 +194,8 @@ impl Merge {
     }
 
     /// Takes the answer to [`Action::FindHolders`].
-    pub fn handle_holders(&mut self, producer: Uuid, routes: Vec<Vec<Leg>>) {
-        self.update(producer, |lane, legs| lane.found_holders(routes, legs));
+    pub fn handle_holders(&mut self, producer: Uuid, holders: Holders) {
+        self.update(producer, |lane, legs| lane.found_holders(holders, legs));
     }
 
     /// Whether anything depends on the passing of time.
@@ -248,6 +264,16 @@ impl Merge {
         self.counters.gaps +=
             release.spans.iter().filter(|(_, span)| span.kind == SpanKind::Lost).count() as u64;
         release
+    }
+
+    /// What it reads.
+    pub fn scan(&self) -> &Arc<Scan> {
+        &self.scan
+    }
+
+    /// Where it begins for a producer without a cursor.
+    pub fn start(&self) -> Start {
+        Start { heads: false, ..self.start }
     }
 
     /// What the registry needs to know.
@@ -364,14 +390,7 @@ impl Merge {
             return self.fail(leg, LinkError::Refused("its node does not have it yet".into()));
         };
         self.stop_waiting_for(leg);
-        // Nobody may ever say where it ended, so all that follows the cursor is in doubt.
-        self.update(producer, |lane, _| {
-            let Some(feed) = lane.feed(leg) else { return };
-            *feed = Feed::new(leg, Contact::Open { head: Position::MAX });
-            feed.receive(Span::empty(SpanKind::Lost, Position::ZERO, Position::MAX), None);
-            lane.propose(Some(Position::ZERO));
-            lane.ends_at(Position::MAX);
-        });
+        self.update(producer, |lane, _| lane.give_up_on(leg));
     }
 
     fn fail(&mut self, leg: LegId, error: LinkError) {

@@ -38,6 +38,8 @@ struct Feed {
     leg: LegId,
     /// How far the track has been read.
     read: Position,
+    /// The head that was announced. Whoever reads only that far must not be kept waiting.
+    head: Position,
     /// Absent if the producer's view leaves nothing to cut.
     channels: Option<Arc<Channels>>,
     /// Whether someone's merge may be waiting for this feed's progress.
@@ -216,6 +218,7 @@ impl Reader {
             id: self.next_feed,
             leg: id,
             read: start.unwrap_or(Position::ZERO),
+            head: track.high,
             channels: straddles.then(|| leg.channels.clone()),
             prompt: straddles || split_onward || repair,
             status: None,
@@ -286,7 +289,11 @@ impl Feed {
                     blocks.read(place, rows)
                 });
             }
-            self.send(span, self.prompt, draft);
+            self.send(
+                span,
+                self.prompt || (span.after < self.head && self.head <= span.through),
+                draft,
+            );
         }
         if self.status != track.status {
             let kind = track.status.unwrap_or(SpanKind::Rows);

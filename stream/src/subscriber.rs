@@ -15,8 +15,8 @@ use tokio::{
 use uuid::Uuid;
 
 use crate::{
-    Action, Commands, Counters, Frame, Leg, LinkError, LinkId, Map, Merge, PlanUpdate, Producer,
-    Release, Scan, Standing, Start, TICK, Target,
+    Action, Commands, Counters, Frame, Holders, LinkError, LinkId, Map, Merge, PlanUpdate,
+    Producer, Release, Scan, Standing, Start, TICK, Target,
 };
 
 /// Commands that may wait for one link. A source that lets more pile up is taken for unreachable.
@@ -39,12 +39,8 @@ pub trait Grid: Send + Sync + 'static {
     ) -> BoxStream<'static, Result<Frame, LinkError>>;
 
     /// Asks the registry for routes to a producer's rows; `None` if it does not answer.
-    fn find_holders(
-        &self,
-        subscriber: Uuid,
-        scan: &Scan,
-        producer: &Producer,
-    ) -> BoxFuture<'static, Option<Vec<Vec<Leg>>>>;
+    fn find_holders(&self, scan: &Scan, producer: &Producer)
+    -> BoxFuture<'static, Option<Holders>>;
 
     /// Tells the registry how a subscriber stands.
     fn report(&self, subscriber: Uuid, standing: &Standing);
@@ -60,7 +56,7 @@ enum Control {
 #[derive(Clone, Debug)]
 pub struct SubscriberHandle {
     control: mpsc::Sender<Control>,
-    open: watch::Receiver<bool>,
+    open: watch::Receiver<Option<Start>>,
 }
 
 impl SubscriberHandle {
@@ -76,42 +72,35 @@ impl SubscriberHandle {
         answer.await.ok()
     }
 
-    /// Waits until no row published from now on can be missed; false if the subscriber stops first.
-    pub async fn opened(&self) -> bool {
-        self.open.clone().wait_for(|&open| open).await.is_ok()
+    /// Waits until no row published from now on can be missed, unless the subscriber stops first. Gives
+    /// the start that a later subscriber needs, beside the cursors, to go on where this one stops.
+    pub async fn opened(&self) -> Option<Start> {
+        *self.open.clone().wait_for(Option::is_some).await.ok()?
     }
 }
 
 /// A consumer's or a republisher's reading of the grid.
 pub struct Subscriber {
-    id: Uuid,
     scan: Arc<Scan>,
     grid: Arc<dyn Grid>,
     merge: Merge,
     standing: Standing,
     control: mpsc::Receiver<Control>,
-    open: watch::Sender<bool>,
+    open: watch::Sender<Option<Start>>,
     links: HashMap<LinkId, (mpsc::Sender<Commands>, AbortHandle)>,
     frames: SelectAll<BoxStream<'static, (LinkId, Result<Frame, LinkError>)>>,
     unsearched: Map<Uuid, Arc<Producer>>,
-    searches: FuturesUnordered<BoxFuture<'static, (Uuid, Vec<Vec<Leg>>)>>,
+    searches: FuturesUnordered<BoxFuture<'static, (Uuid, Holders)>>,
 }
 
 impl Subscriber {
     /// A subscriber that does nothing until it is run and given a plan.
-    pub fn new(
-        id: Uuid,
-        scan: Scan,
-        start: Start,
-        grid: Arc<dyn Grid>,
-    ) -> (Self, SubscriberHandle) {
-        let scan = Arc::new(scan);
+    pub fn new(merge: Merge, grid: Arc<dyn Grid>) -> (Self, SubscriberHandle) {
         let (control_sender, control) = mpsc::channel(16);
-        let (open, opened) = watch::channel(false);
+        let (open, opened) = watch::channel(None);
         let subscriber = Self {
-            id,
-            merge: Merge::new(scan.clone(), start),
-            scan,
+            scan: merge.scan().clone(),
+            merge,
             grid,
             standing: Standing::default(),
             control,
@@ -149,12 +138,12 @@ impl Subscriber {
                 () = output.closed() => return Ok(()),
                 _ = output.reserve(), if blocked => ticks.reset(),
                 _ = ticks.tick(), if !blocked && self.merge.needs_ticks() => self.merge.tick(),
-                Some((producer, routes)) = self.searches.next() => self.merge.handle_holders(producer, routes),
+                Some((producer, holders)) = self.searches.next() => self.merge.handle_holders(producer, holders),
                 Some((link, frame)) = self.frames.next(), if !blocked => match frame {
                     Ok(frame) => self.merge.handle_frame(link, frame),
                     Err(error @ LinkError::Query(_)) => return Err(error),
                     Err(error) => {
-                        tracing::debug!(subscriber = %self.id, %error, "a link failed");
+                        tracing::debug!(subscriber = %self.scan.subscriber, %error, "a link failed");
                         self.merge.handle_link_error(link, &error);
                     }
                 },
@@ -175,8 +164,8 @@ impl Subscriber {
         }
         let standing = self.merge.standing();
         if standing != self.standing {
-            self.grid.report(self.id, &standing);
-            self.open.send_replace(standing.open);
+            self.grid.report(self.scan.subscriber, &standing);
+            self.open.send_replace(standing.open.then(|| self.merge.start()));
             self.standing = standing;
         }
     }
@@ -209,12 +198,12 @@ impl Subscriber {
         }
     }
 
-    fn search(&self, producer: Arc<Producer>) -> BoxFuture<'static, (Uuid, Vec<Vec<Leg>>)> {
-        let (id, scan, grid) = (self.id, self.scan.clone(), self.grid.clone());
+    fn search(&self, producer: Arc<Producer>) -> BoxFuture<'static, (Uuid, Holders)> {
+        let (scan, grid) = (self.scan.clone(), self.grid.clone());
         async move {
             loop {
-                match grid.find_holders(id, &scan, &producer).await {
-                    Some(routes) => return (producer.id, routes),
+                match grid.find_holders(&scan, &producer).await {
+                    Some(holders) => return (producer.id, holders),
                     None => tokio::time::sleep(SEARCH_RETRY).await,
                 }
             }

@@ -76,7 +76,7 @@ impl PublisherBuilder {
             .map(|batch| Request::Batch((&batch).into()));
         let requests = stream::iter([Request::Open(open)])
             .chain(batches)
-            .map(|request| PublishRequest { request: Some(request) });
+            .map(|request| PublishRequest { request: Some(request), number: 0 });
 
         let mut service =
             PublishServiceClient::new(client.channel()).max_decoding_message_size(MAX_PEER_BYTES);

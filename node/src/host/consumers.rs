@@ -41,6 +41,7 @@ impl Host {
         let encoding = request.encoding.try_into().map_err(unknown("encoding"))?;
         let start = match request.start.try_into().map_err(unknown("start"))? {
             v1::Start::Unspecified | v1::Start::Now => Start::now(now()),
+            v1::Start::Latest | v1::Start::Time => return Err(Status::unimplemented("that start")),
             v1::Start::Earliest => Start::earliest(now()),
         };
         let select = sql::select(&request.sql, &self.schema()?)?;
@@ -48,7 +49,7 @@ impl Host {
             return Err(self.registries.unreachable("a new query needs a plan"));
         }
 
-        let (id, table) = (Uuid::new_v4(), select.table.clone());
+        let (id, table) = (streamgrid_stream::new_id(), select.table.clone());
         let name = made_up_name("consumer", id);
         let columns = select.outputs.iter().map(|(field, _)| field.into()).collect();
         let filter = select.filter.sql(&table).to_string();
@@ -73,7 +74,8 @@ impl Host {
         let opened = opened.map_err(|_| self.registries.unreachable("it has sent no plan"))?;
         let subscribed =
             v1::subscribe_response::Response::Subscribed(v1::Subscribed { columns, name });
-        let first = opened.then_some(Ok(v1::SubscribeResponse { response: Some(subscribed) }));
+        let first = opened
+            .map(|_| Ok(v1::SubscribeResponse { response: Some(subscribed), progress: None }));
         Ok(stream::iter(first).chain(consumer.into_responses()).inspect(move |_| {
             let _lives_as_long_as_the_stream = &hosted;
         }))

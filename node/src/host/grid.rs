@@ -10,8 +10,8 @@ use futures_util::{
 use streamgrid_model::Table;
 use streamgrid_proto::peer;
 use streamgrid_stream::{
-    Commands, Frame, Grid, Leg, LinkError, Producer, Reader, Scan, SharedLog, Standing, Target,
-    serve,
+    Commands, Frame, Grid, Holders, Leg, LinkError, Producer, Reader, Scan, SharedLog, Standing,
+    Target, serve,
 };
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -70,18 +70,21 @@ impl Grid for Host {
 
     fn find_holders(
         &self,
-        subscriber: Uuid,
         scan: &Scan,
         producer: &Producer,
-    ) -> BoxFuture<'static, Option<Vec<Vec<Leg>>>> {
-        let request = peer::FindHoldersRequest {
-            subscriber: subscriber.into(),
-            view: Some((&producer.view).into()),
-        };
+    ) -> BoxFuture<'static, Option<Holders>> {
         let (mut registry, table) = (self.registries.client(), scan.table.clone());
+        let request = peer::FindHoldersRequest {
+            subscriber: scan.subscriber.into(),
+            producer: Some(producer.into()),
+            table: table.id.into(),
+            filter: scan.filter.sql(&table).to_string(),
+        };
         async move {
-            let routes = registry.find_holders(request).await.ok()?.into_inner().routes;
-            routes.into_iter().map(|route| Leg::decode_all(route.legs, &table).ok()).collect()
+            let peer::FindHoldersResponse { routes, gone } =
+                registry.find_holders(request).await.ok()?.into_inner();
+            let routes = routes.into_iter().map(|route| Leg::decode_all(route.legs, &table).ok());
+            Some(Holders { routes: routes.collect::<Option<_>>()?, gone })
         }
         .boxed()
     }

@@ -30,8 +30,11 @@ impl Host {
         let view = sql::producer_view(&open.view, &table)?;
         let admission = Admission::new(table.clone(), view, &open.columns)
             .map_err(|error| Status::invalid_argument(error.to_string()))?;
-        let name =
-            if open.name.is_empty() { made_up_name("producer", Uuid::new_v4()) } else { open.name };
+        let name = if open.name.is_empty() {
+            made_up_name("producer", streamgrid_stream::new_id())
+        } else {
+            open.name
+        };
 
         let view = &admission.view().condition;
         let open_session =

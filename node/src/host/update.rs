@@ -22,7 +22,7 @@ impl Host {
         let poll = if poll == 0 {
             None
         } else {
-            Some(peer::Poll { id: poll, tallies: self.tallies().await })
+            Some(peer::Poll { id: poll, lags: Vec::new(), tallies: self.tallies().await })
         };
         self.outbox.applied(revision, poll);
         Ok(())
@@ -127,7 +127,7 @@ impl Host {
             let streamgrid_stream::Counters { rows, repaired, gaps, sources } = counters;
             tallies.push(peer::Tally {
                 id: id.into(),
-                counters: Some(v1::Counters { rows, rejected: 0, repaired, gaps }),
+                counters: Some(v1::Counters { rows, repaired, gaps, ..Default::default() }),
                 sources: sources
                     .into_iter()
                     .map(|(id, rows)| peer::SourceTally { source: id.into(), rows })

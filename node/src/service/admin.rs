@@ -26,5 +26,6 @@ forward! {
     explain(ExplainRequest) -> ExplainResponse;
     get_topology(GetTopologyRequest) -> GetTopologyResponse;
     add_republisher(AddRepublisherRequest) -> AddRepublisherResponse;
+    remove_producers(RemoveProducersRequest) -> RemoveProducersResponse;
     remove_republisher(RemoveRepublisherRequest) -> RemoveRepublisherResponse;
 }

@@ -60,7 +60,7 @@ impl Agent {
         else {
             return Err(self.host.stopping());
         };
-        let Some(PublishRequest { request }) = request? else { return Ok(None) };
+        let Some(PublishRequest { request, .. }) = request? else { return Ok(None) };
         let (Opened { admission, session, table, .. }, now) = (&self.producer, now());
         let admitted = match request {
             Some(Sent::Batch(batch)) => admission.batch(&Batch::try_from(batch)?, now),

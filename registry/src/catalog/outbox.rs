@@ -136,11 +136,13 @@ impl Catalog {
                 .collect(),
             plans: plans.collect(),
             poll: outbox.poll,
+            ..Default::default()
         }))
     }
 
     fn directory(&self) -> peer::Directory {
         peer::Directory {
+            dropped: Vec::new(),
             tables: self.schema.iter().map(|table| table.as_ref().into()).collect(),
             addresses: self
                 .nodes

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use streamgrid_model::{Expr, Table, sql, wire::decode_id};
+use streamgrid_model::{Condition, Expr, Table, sql, wire::decode_id};
 use streamgrid_proto::peer;
 use uuid::Uuid;
 
@@ -79,6 +79,19 @@ impl Catalog {
             self.producer_names.remove(&(table.id, identity.name));
             self.replan(table.id, |planner| planner.remove_producer(id));
         }
+    }
+
+    pub(crate) fn find_producers(
+        &self,
+        request: &peer::FindProducersRequest,
+    ) -> Result<peer::FindProducersResponse, Error> {
+        let table = self.schema.get(decode_id(&request.table)?).ok_or(Error::TableDropped)?;
+        let condition = Condition::covering(&sql::filter(&request.filter, table)?, table);
+        let found = self.producers.values().filter(|producer| {
+            producer.table.id == table.id && producer.identity.view.overlaps(&condition)
+        });
+        let producers = found.map(|producer| (&producer.identity).into()).collect();
+        Ok(peer::FindProducersResponse { revision: self.revision, producers })
     }
 
     pub(super) fn producer_named(&self, table: Uuid, name: &str) -> Option<&Producer> {

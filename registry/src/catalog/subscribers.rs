@@ -94,18 +94,18 @@ impl Catalog {
         request: &peer::FindHoldersRequest,
     ) -> Result<peer::FindHoldersResponse, Error> {
         let id = decode_id(&request.subscriber)?;
-        let table = self.subscriber(id).and_then(|(table, _)| self.schema.get(table));
-        let table = table
-            .ok_or_else(|| Error::unknown("subscriber", &id.to_string(), std::iter::empty()))?;
-        let view = Condition::decode(
-            request.view.as_ref().ok_or(Malformed("the view is missing"))?,
-            table,
-        )?;
+        let table = self.schema.get(decode_id(&request.table)?).ok_or(Error::TableDropped)?;
+        let producer = request.producer.clone().ok_or(Malformed("the producer is missing"))?;
+        let streamgrid_stream::Producer { id: producer, view, .. } =
+            streamgrid_stream::Producer::decode(producer, table)?;
         let encode =
             |legs: &Vec<Leg>| legs.iter().map(|leg| self.encode_leg(leg)).collect::<Option<_>>();
         let routes = self.planners[&table.id].holders(id, &view);
         let routes = routes.iter().filter_map(encode).map(|legs| peer::Route { legs });
-        Ok(peer::FindHoldersResponse { routes: routes.take(MAX_HOLDERS).collect() })
+        Ok(peer::FindHoldersResponse {
+            routes: routes.take(MAX_HOLDERS).collect(),
+            gone: !self.producers.contains_key(&producer),
+        })
     }
 
     pub(super) fn subscribe(

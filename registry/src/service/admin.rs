@@ -33,7 +33,7 @@ impl AdminService for Registry {
         let (before, response, after) = self.change(|catalog| {
             (
                 catalog.revision(),
-                catalog.execute(&request.get_ref().sql, Uuid::new_v4()),
+                catalog.execute(&request.get_ref().sql, streamgrid_stream::new_id()),
                 catalog.revision(),
             )
         });
@@ -68,7 +68,7 @@ impl AdminService for Registry {
         request: Request<AddRepublisherRequest>,
     ) -> Answer<AddRepublisherResponse> {
         let request = request.into_inner();
-        self.change(|catalog| catalog.add_republisher(&request, Uuid::new_v4()))?;
+        self.change(|catalog| catalog.add_republisher(&request, streamgrid_stream::new_id()))?;
         let serving =
             self.wait_for(PLACING, |catalog| catalog.serving(&request.name).transpose()).await;
         let (node, revision) = serving.ok_or_else(|| {
@@ -79,6 +79,13 @@ impl AdminService for Registry {
         })??;
         self.settle(revision).await;
         Ok(Response::new(AddRepublisherResponse { node }))
+    }
+
+    async fn remove_producers(
+        &self,
+        _: Request<RemoveProducersRequest>,
+    ) -> Answer<RemoveProducersResponse> {
+        Err(Status::unimplemented("removing producers"))
     }
 
     async fn remove_republisher(

@@ -68,9 +68,9 @@ impl RegistryService for Registry {
         &self,
         request: Request<RegisterRequest>,
     ) -> Result<Response<Hosted>, Status> {
-        Ok(Response::new(
-            self.change(|catalog| catalog.register(request.into_inner(), Uuid::new_v4()))?,
-        ))
+        Ok(Response::new(self.change(|catalog| {
+            catalog.register(request.into_inner(), streamgrid_stream::new_id())
+        })?))
     }
 
     async fn retire(
@@ -80,6 +80,13 @@ impl RegistryService for Registry {
         let id = decode_id(&request.get_ref().producer)?;
         self.change(|catalog| catalog.retire(id));
         Ok(Response::new(RetireResponse {}))
+    }
+
+    async fn find_producers(
+        &self,
+        request: Request<FindProducersRequest>,
+    ) -> Result<Response<FindProducersResponse>, Status> {
+        Ok(Response::new(self.catalog.lock().find_producers(request.get_ref())?))
     }
 
     async fn find_holders(

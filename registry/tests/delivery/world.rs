@@ -156,7 +156,7 @@ impl World {
         self.subscribe(
             id,
             Role::Republisher,
-            Scan::new(self.table.clone(), view.expr, None),
+            Scan::new(id, self.table.clone(), view.expr, None),
             Start::now(self.now),
         );
     }
@@ -174,7 +174,7 @@ impl World {
         self.subscribe(
             id,
             Role::Consumer,
-            Scan::new(self.table.clone(), filter, Some(vec![ID])),
+            Scan::new(id, self.table.clone(), filter, Some(vec![ID])),
             start,
         );
         id
@@ -417,7 +417,9 @@ impl World {
         if let Some(producer) = subscriber.searches.pop_front_if(|_| self.rng.random_bool(chance)) {
             let routes = self.planner.holders(id, &producer.view);
             let routes = routes.iter().map(|route| route.iter().map(|leg| self.leg(leg)).collect());
-            subscriber.merge.handle_holders(producer.id, routes.collect());
+            subscriber
+                .merge
+                .handle_holders(producer.id, Holders { routes: routes.collect(), gone: false });
             moved = true;
         }
         let find_log = |target: &Target| match target.republisher {

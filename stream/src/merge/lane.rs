@@ -11,10 +11,10 @@ use super::{
     feed::{Contact, Feed, Next},
     legs::Legs,
     output::Output,
-    repair::Repair,
+    repair::{Holders, Repair},
     route::Route,
 };
-use crate::{Leg, Notice, Position, Producer, Span, SpanKind, frame::LegId};
+use crate::{Notice, Position, Producer, Span, SpanKind, frame::LegId};
 
 /// Ticks for which planned feeds may wait for one another before the producer is read directly.
 const LAG_TICKS: u32 = 20;
@@ -63,7 +63,11 @@ impl Lane {
     }
 
     /// Sets the planned feeds. Those that stay keep what they hold, since their legs are unchanged.
-    pub(super) fn reroute(&mut self, carriers: &[LegId], covered: bool, legs: &Legs) {
+    pub(super) fn reroute(&mut self, carriers: &[LegId], covered: bool, legs: &mut Legs) {
+        // A producer that has dropped out of the plan may have been removed, which a new search shows.
+        if self.covered && !covered {
+            self.end_repair(legs);
+        }
         let feeds = &mut self.planned.feeds;
         feeds.retain(|feed| carriers.contains(&feed.leg));
         for &leg in carriers {
@@ -90,10 +94,22 @@ impl Lane {
         self.end = Some(self.end.map_or(end, |known| known.min(end)));
     }
 
-    pub(super) fn found_holders(&mut self, routes: Vec<Vec<Leg>>, legs: &mut Legs) {
-        if let Some(repair) = &mut self.repair {
-            repair.open_holders(routes, &self.producer, legs);
+    pub(super) fn found_holders(&mut self, holders: Holders, legs: &mut Legs) {
+        let Some(repair) = &mut self.repair else { return };
+        repair.open_holders(holders.routes, &self.producer, legs);
+        if let Some(direct) = repair.unreachable_producer().filter(|_| holders.gone) {
+            self.give_up_on(direct);
         }
+    }
+
+    /// Takes it that the producer is gone, as the source of `leg` would say if it could. Nobody may ever
+    /// tell where it ended, so all that follows the cursor is in doubt.
+    pub(super) fn give_up_on(&mut self, leg: LegId) {
+        let Some(feed) = self.feed(leg) else { return };
+        *feed = Feed::new(leg, Contact::Open { head: Position::MAX });
+        feed.receive(Span::empty(SpanKind::Lost, Position::ZERO, Position::MAX), None);
+        self.propose(Some(Position::ZERO));
+        self.ends_at(Position::MAX);
     }
 
     /// What the lane counts against the merge's buffer.

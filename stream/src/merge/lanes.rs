@@ -70,6 +70,14 @@ impl Lanes {
         self.bytes < self.buffer
     }
 
+    pub(super) fn remember_ended(&mut self, id: Uuid) {
+        self.ended.insert(id);
+        self.ended_order.push_back(id);
+        if self.ended_order.len() > ENDED {
+            self.ended_order.pop_front().map(|oldest| self.ended.remove(&oldest));
+        }
+    }
+
     /// The one way to change a lane, which keeps the accounts right.
     pub(super) fn update(&mut self, id: Uuid, change: impl FnOnce(&mut Lane)) {
         let Some(lane) = self.lanes.get_mut(&id) else { return };
@@ -78,11 +86,7 @@ impl Lanes {
         if lane.has_ended() {
             self.lanes.swap_remove(&id);
             self.restless.swap_remove(&id);
-            self.ended.insert(id);
-            self.ended_order.push_back(id);
-            if self.ended_order.len() > ENDED {
-                self.ended_order.pop_front().map(|oldest| self.ended.remove(&oldest));
-            }
+            self.remember_ended(id);
             return;
         }
         self.bytes += lane.bytes();

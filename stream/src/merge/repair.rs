@@ -9,13 +9,22 @@ use super::{
     legs::{Legs, Purpose},
     route::Route,
 };
-use crate::{Leg, Position, Producer, Source};
+use crate::{Leg, Position, Producer, Source, frame::LegId};
 
 /// Ticks to wait for republishers that do not answer, before a lost range is given up.
 const GAP_TICKS: u64 = 50;
 
+/// The registry's answer to a search for a producer's rows.
 #[derive(Debug, Default)]
-enum Holders {
+pub struct Holders {
+    /// Each has legs that together carry all that is wanted of the producer.
+    pub routes: Vec<Vec<Leg>>,
+    /// The producer has left or been removed.
+    pub gone: bool,
+}
+
+#[derive(Debug, Default)]
+enum Search {
     #[default]
     Unneeded,
     Asked,
@@ -33,7 +42,7 @@ struct Loss {
 #[derive(Debug, Default)]
 pub(super) struct Repair {
     direct: Option<Route>,
-    holders: Holders,
+    search: Search,
     loss: Option<Loss>,
 }
 
@@ -54,9 +63,9 @@ impl Repair {
         }
         // Holders found earlier may have gone since, or been given up on.
         let newly_lost = self.loss.is_some() && known.is_none();
-        let unreachable = self.direct_feed().is_some_and(Feed::is_down);
-        if newly_lost || (unreachable && matches!(self.holders, Holders::Unneeded)) {
-            if let Holders::Known(routes) = std::mem::replace(&mut self.holders, Holders::Asked) {
+        let unreachable = self.unreachable_producer().is_some();
+        if newly_lost || (unreachable && matches!(self.search, Search::Unneeded)) {
+            if let Search::Known(routes) = std::mem::replace(&mut self.search, Search::Asked) {
                 routes.iter().for_each(|route| close(route, legs));
             }
             legs.find_holders(producer.clone());
@@ -69,8 +78,8 @@ impl Repair {
         producer: &Arc<Producer>,
         legs: &mut Legs,
     ) {
-        if matches!(self.holders, Holders::Asked) {
-            self.holders = Holders::Known(
+        if matches!(self.search, Search::Asked) {
+            self.search = Search::Known(
                 routes.into_iter().map(|route| open(route, producer, legs)).collect(),
             );
         }
@@ -85,9 +94,9 @@ impl Repair {
     pub(super) fn given_up(&self, cursor: Position, legs: &Legs) -> Option<Position> {
         let loss = self.loss.filter(|loss| loss.through > cursor)?;
         let patience = legs.ticks - loss.since < GAP_TICKS;
-        let spent = match &self.holders {
-            Holders::Unneeded | Holders::Asked => !patience,
-            Holders::Known(routes) => routes.iter().all(|route| route.is_spent(cursor, patience)),
+        let spent = match &self.search {
+            Search::Unneeded | Search::Asked => !patience,
+            Search::Known(routes) => routes.iter().all(|route| route.is_spent(cursor, patience)),
         };
         (spent && !self.must_restart(cursor)).then_some(loss.through)
     }
@@ -108,18 +117,23 @@ impl Repair {
         legs.failure(feed.leg).or(silent)
     }
 
+    /// The leg to the producer, if that is down.
+    pub(super) fn unreachable_producer(&self) -> Option<LegId> {
+        self.direct_feed().filter(|feed| feed.is_down()).map(|feed| feed.leg)
+    }
+
     fn direct_feed(&self) -> Option<&Feed> {
         self.direct.as_ref()?.feeds.first()
     }
 
     pub(super) fn routes(&self) -> impl Iterator<Item = &Route> {
-        let holders = if let Holders::Known(routes) = &self.holders { &routes[..] } else { &[] };
+        let holders = if let Search::Known(routes) = &self.search { &routes[..] } else { &[] };
         self.direct.iter().chain(holders)
     }
 
     pub(super) fn routes_mut(&mut self) -> impl Iterator<Item = &mut Route> {
         let holders =
-            if let Holders::Known(routes) = &mut self.holders { &mut routes[..] } else { &mut [] };
+            if let Search::Known(routes) = &mut self.search { &mut routes[..] } else { &mut [] };
         self.direct.iter_mut().chain(holders)
     }
 }

@@ -16,6 +16,7 @@ impl Scan {
     pub fn encode(&self, target: &Target) -> peer::LinkHeader {
         peer::LinkHeader {
             node: target.node.clone(),
+            subscriber: self.subscriber.into(),
             table: self.table.id.into(),
             republisher: target.republisher.map(Vec::from).unwrap_or_default(),
             filter: self.filter.sql(&self.table).to_string(),
@@ -39,7 +40,19 @@ impl Scan {
         if !projection.as_ref().is_none_or(fits) {
             return Err(Malformed("the projection does not fit the table"));
         }
-        Ok(Self::new(table, filter, projection))
+        Ok(Self::new(decode_id(&header.subscriber)?, table, filter, projection))
+    }
+}
+
+impl From<Start> for peer::Start {
+    fn from(Start { revision, arrival, backlog, heads }: Start) -> Self {
+        Self { revision, arrival: arrival.as_nanos(), backlog, heads }
+    }
+}
+
+impl From<peer::Start> for Start {
+    fn from(peer::Start { revision, arrival, backlog, heads }: peer::Start) -> Self {
+        Self { revision, arrival: Timestamp::from_nanos(arrival), backlog, heads }
     }
 }
 
@@ -55,12 +68,7 @@ impl From<Commands> for peer::LinkRequest {
                     producer: id.into(),
                     position: Some(at.into()),
                 })),
-                start: Some(peer::Start {
-                    revision: start.revision,
-                    arrival: start.arrival.as_nanos(),
-                    backlog: start.backlog,
-                    heads: start.heads,
-                }),
+                start: Some(start.into()),
             };
         Self {
             header: None,
@@ -77,7 +85,6 @@ impl Commands {
             Ok((decode_id(&cursor.producer)?, required(cursor.position)?.into()))
         };
         let decode = |open: peer::OpenLeg| {
-            let peer::Start { revision, arrival, backlog, heads } = required(open.start)?;
             Ok(OpenLeg {
                 leg: open.leg,
                 producer: match &*open.producer {
@@ -86,7 +93,7 @@ impl Commands {
                 },
                 channels: Channels::decode(&required(open.channels)?, table)?,
                 cursors: open.cursors.into_iter().map(cursor).collect::<Result<_, _>>()?,
-                start: Start { revision, arrival: Timestamp::from_nanos(arrival), backlog, heads },
+                start: required(open.start)?.into(),
             })
         };
         Ok(Self {
