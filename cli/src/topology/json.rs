@@ -46,7 +46,7 @@ fn with_flow(mut object: Value, sources: &[Source], counters: Option<Counters>) 
         leg
     });
     object["sources"] = sources.collect();
-    if let Some(Counters { rows, rejected, repaired, gaps }) = counters {
+    if let Some(Counters { rows, rejected, repaired, gaps, .. }) = counters {
         object["counters"] =
             json!({"rows": rows, "rejected": rejected, "repaired": repaired, "gaps": gaps});
     }
