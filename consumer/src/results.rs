@@ -103,6 +103,7 @@ fn encode_notice(notice: Notice) -> v1::Notice {
         ),
         Notice::Stalled { publisher, .. } => (v1::NoticeKind::Stalled, publisher, None, None),
         Notice::Resumed { publisher } => (v1::NoticeKind::Resumed, publisher, None, None),
+        Notice::Away => (v1::NoticeKind::Away, String::new(), None, None),
     };
     v1::Notice { kind: kind.into(), publisher, message, after, through }
 }

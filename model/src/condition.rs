@@ -65,7 +65,8 @@ pub enum Inexact {
     /// This part of it does more than test one column against constants.
     #[error(
         "only =, <>, <, <=, >, >=, IN, BETWEEN, IS NULL and LIKE 'prefix%' of a column with \
-         constants, joined by AND, OR and NOT, can be planned exactly"
+         constants, joined by AND, OR and NOT, can be planned exactly; in a prefix, write \\_ for an \
+         underscore"
     )]
     Residual(Expr),
     /// Its normal form is past the size limit, or grows far past it on the way.

@@ -56,6 +56,8 @@ impl Subscriber {
 struct State {
     /// Absent until the registry has taken the node in.
     incarnation: Option<u64>,
+    /// Of the last update that was applied in full.
+    revision: u64,
     schema: Schema,
     /// By table.
     producers: HashMap<Uuid, Producers>,

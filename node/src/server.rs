@@ -112,7 +112,11 @@ impl Server {
     pub async fn shutdown(mut self) {
         self.set_health(ServingStatus::NotServing).await;
         if let Some(host) = &self.host {
-            _ = timeout(DRAIN, host.drain()).await;
+            if timeout(DRAIN, host.drain()).await.is_err() {
+                tracing::warn!(
+                    "some subscribers are still behind after {DRAIN:?}; stopping anyway"
+                );
+            }
             _ = timeout(LINGER, host.leave()).await;
         }
         self.stop.cancel();

@@ -3,6 +3,7 @@
 //! Each change raises the *revision* and is noted in the [outbox](outbox) of the nodes that it
 //! concerns, and of no others.
 
+mod departures;
 mod describe;
 mod nodes;
 mod outbox;
@@ -20,6 +21,7 @@ use streamgrid_model::Schema;
 use uuid::Uuid;
 
 use crate::planner::Planner;
+use departures::Departures;
 use nodes::Node;
 pub(crate) use nodes::SessionId;
 use producers::Producer;
@@ -46,6 +48,7 @@ pub(crate) struct Catalog {
     producer_names: HashMap<(Uuid, String), Uuid>,
     republishers: BTreeMap<Uuid, Republisher>,
     consumers: BTreeMap<Uuid, Consumer>,
+    departures: Departures,
 }
 
 impl Catalog {

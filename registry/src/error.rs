@@ -19,7 +19,7 @@ pub(crate) enum Error {
     RepublisherExists(String),
     #[error(
         "there is already a producer named {name}, on node {node} with the view {view}; \
-         the name is free once it is closed and its rows have expired"
+         the name is free once that node, if it is running, finds it closed and its rows expired"
     )]
     ProducerExists { name: String, node: String, view: String },
     #[error("there is no {kind} named {name}{}", near.as_ref().map(|near| format!("; did you mean {near}?")).unwrap_or_default())]

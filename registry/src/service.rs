@@ -10,7 +10,6 @@ use tokio::{
     sync::Notify,
     time::{MissedTickBehavior, interval, timeout},
 };
-use uuid::Uuid;
 
 use crate::catalog::{Catalog, TICK};
 

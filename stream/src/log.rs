@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 use crate::{Map, Position, Producer, Rows, Span, SpanKind};
 pub(crate) use blocks::Blocks;
-pub(crate) use inbox::{Inbox, ReaderId};
+pub(crate) use inbox::{Expecting, Inbox, ReaderId};
 pub(crate) use track::Track;
 use track::{Chunk, Content};
 
@@ -41,7 +41,7 @@ pub struct Log {
     pub(crate) blocks: Blocks,
     pub(crate) inboxes: Map<ReaderId, Inbox>,
     /// Every producer of this node that was born up to this revision has had its track.
-    pub(crate) revision: u64,
+    revision: u64,
     closed: bool,
     /// The track of each chunk, oldest first.
     order: VecDeque<Uuid>,
@@ -132,6 +132,12 @@ impl Log {
     /// Records that every producer of this node born up to `revision` has been given its track.
     pub fn reach_revision(&mut self, revision: u64) {
         self.revision = revision;
+        self.inboxes.values_mut().for_each(Inbox::bring_news);
+    }
+
+    /// Whether this is a node's own log, and the registry has yet to tell the node of this producer.
+    pub(crate) fn is_yet_to_hear_of(&self, producer: Uuid, born: u64) -> bool {
+        self.view.is_none() && born > self.revision && !self.has_track(producer)
     }
 
     /// Whether this producer has a track, be it only a tombstone.

@@ -12,26 +12,21 @@ mod lane;
 mod lanes;
 mod legs;
 mod output;
+mod receive;
 mod repair;
+mod replan;
 mod route;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use streamgrid_model::Channels;
 use uuid::Uuid;
 
-use crate::{
-    Frame, Leg, LinkError, Map, PlanUpdate, Position, Producer, Scan, Set, Source, Span, SpanKind,
-    Start,
-    frame::{Announcement, FeedId, LegId, Refusal},
-    rows::Slice,
-};
+use crate::{LinkError, Map, Position, Producer, Scan, Set, SpanKind, Start, frame::LegId};
 use detours::Detours;
-use feed::{Contact, Feed};
 use lane::Lane;
 use lanes::Lanes;
+use legs::Legs;
 pub use legs::{Action, LinkId};
-use legs::{Legs, Purpose};
 use output::Output;
 pub use output::Release;
 pub use repair::Holders;
@@ -122,75 +117,6 @@ impl Merge {
     pub fn with_buffer(mut self, bytes: usize) -> Self {
         self.lanes.buffer = bytes;
         self
-    }
-
-    /// Re-plans. Legs that are the same in both plans keep flowing.
-    pub fn handle_plan(&mut self, update: PlanUpdate) {
-        if let Phase::Unplanned = self.phase {
-            // A resumed subscription keeps the revision at which it first began.
-            if self.start.revision == 0 {
-                self.start.revision = update.revision;
-            }
-            self.phase = Phase::Opening(Set::default());
-        }
-        let mut dropped = update.dropped;
-        if update.whole {
-            let kept: Set<_> = update.legs.iter().map(|leg| leg.source.id()).collect();
-            dropped.extend(
-                self.planned().map(|(source, _)| source).filter(|source| !kept.contains(source)),
-            );
-        }
-        let republishers = self.to_republishers.clone();
-        let mut changed = Vec::new();
-        for source in dropped {
-            self.unplan(source);
-            changed.push(source);
-        }
-        for leg in update.legs {
-            let source = leg.source.id();
-            let old = self.to_producers.get(&source).or(self.to_republishers.get(&source));
-            if old.and_then(|&old| self.legs.get(old)).is_none_or(|old| old.leg != leg) {
-                self.plan(leg);
-                changed.push(source);
-            }
-        }
-        for producer in
-            if republishers == self.to_republishers { changed } else { self.lanes.ids() }
-        {
-            self.reroute(producer);
-        }
-        self.open_if_listed();
-    }
-
-    /// Takes in what a link has brought.
-    pub fn handle_frame(&mut self, link: LinkId, frame: Frame) {
-        for announcement in frame.announcements {
-            self.announce(link, announcement);
-        }
-        for leg in frame.listed {
-            if self.legs.link_of(leg) == Some(link) {
-                self.legs.succeed(leg);
-                self.stop_waiting_for(leg);
-            }
-        }
-        for refusal in frame.refusals {
-            if self.legs.link_of(refusal.leg) == Some(link) {
-                self.refuse(&refusal);
-            }
-        }
-        self.open_if_listed();
-        let mut rows = Slice { range: 0..frame.rows.len(), rows: frame.rows };
-        for (feed, span) in frame.spans {
-            self.receive(link, feed, span, (span.rows > 0).then(|| rows.split_front(span.rows)));
-        }
-    }
-
-    /// Takes note that a link has ended. Its legs are tried again, and read around meanwhile.
-    pub fn handle_link_error(&mut self, link: LinkId, error: &LinkError) {
-        for leg in self.legs.drop_link(link) {
-            self.fail(leg, error.clone());
-        }
-        self.open_if_listed();
     }
 
     /// Takes the answer to [`Action::FindHolders`].
@@ -286,132 +212,6 @@ impl Merge {
         let sources =
             self.planned().filter_map(|(source, leg)| Some((source, self.legs.get(leg)?.rows)));
         Counters { sources: sources.collect(), ..self.counters.clone() }
-    }
-
-    fn planned(&self) -> impl Iterator<Item = (Uuid, LegId)> {
-        self.to_republishers.iter().chain(&self.to_producers).map(|(&source, &leg)| (source, leg))
-    }
-
-    fn plan(&mut self, leg: Leg) {
-        let source = leg.source.id();
-        let rows = self.unplan(source);
-        let planned = match &leg.source {
-            Source::Republisher(_) => &mut self.to_republishers,
-            Source::Producer(producer) => {
-                self.lanes.meet(producer);
-                &mut self.to_producers
-            }
-        };
-        let id = self.legs.open(leg, Purpose::Planned);
-        planned.insert(source, id);
-        if let Some(entry) = self.legs.get_mut(id) {
-            entry.rows = rows;
-        }
-        if let Phase::Opening(waiting) = &mut self.phase {
-            waiting.insert(id);
-        }
-    }
-
-    /// Closes the planned leg to a source, and returns how many rows it has brought.
-    fn unplan(&mut self, source: Uuid) -> u64 {
-        let leg = self
-            .to_producers
-            .swap_remove(&source)
-            .or_else(|| self.to_republishers.swap_remove(&source));
-        let Some(leg) = leg else { return 0 };
-        let rows = self.legs.get(leg).map_or(0, |entry| entry.rows);
-        self.legs.close(leg);
-        self.stop_waiting_for(leg);
-        rows
-    }
-
-    /// Works out which planned legs carry a producer, and whether together they cover the query on it.
-    fn reroute(&mut self, producer: Uuid) {
-        let Some(lane) = self.lanes.get(producer) else { return };
-        let wanted = [&self.scan.condition, &lane.producer.view];
-        let candidates = self.to_republishers.values().chain(self.to_producers.get(&producer));
-        let (carriers, channels): (Vec<_>, Vec<_>) = candidates
-            .filter_map(|&id| Some((id, &self.legs.get(id)?.leg.channels)))
-            .filter(|(_, channels)| channels.meets(&wanted))
-            .unzip();
-        let covered = Channels::cover(&channels, &wanted);
-        self.update(producer, |lane, legs| lane.reroute(&carriers, covered, legs));
-    }
-
-    fn announce(&mut self, link: LinkId, announcement: Announcement) {
-        let Announcement { feed, leg, producer, start, head } = announcement;
-        if self.legs.link_of(leg) != Some(link) {
-            return;
-        }
-        if self.lanes.meet(&producer) {
-            self.reroute(producer.id);
-        }
-        self.update(producer.id, |lane, legs| {
-            let Some(known) = lane.feed(leg) else { return };
-            *known = Feed::new(leg, Contact::Open { head });
-            legs.add_feed(link, feed, leg, producer.id);
-            lane.propose(start);
-        });
-    }
-
-    fn receive(&mut self, link: LinkId, feed: FeedId, span: Span, rows: Option<Slice>) {
-        let Some((leg, producer)) = self.legs.feed(link, feed) else { return };
-        match self.legs.get_mut(leg) {
-            Some(entry) if matches!(entry.purpose, Purpose::Planned) => {
-                entry.rows += span.rows as u64
-            }
-            _ => self.counters.repaired += span.rows as u64,
-        }
-        if span.kind == SpanKind::End {
-            self.legs.remove_feed(link, feed);
-        }
-        let (room, open) = (self.lanes.has_room(), matches!(self.phase, Phase::Open));
-        self.lanes.update(producer, |lane| {
-            let Some(feed) = lane.feed(leg) else { return };
-            // A feed may always hold one span, or a full buffer could keep every route from moving.
-            let room = room || feed.is_empty();
-            feed.receive(span, rows);
-            if span.kind == SpanKind::End {
-                lane.ends_at(span.through);
-            }
-            if open {
-                lane.advance(&mut self.legs, &mut self.output);
-            }
-            if let Some(feed) = lane.feed(leg) {
-                feed.hold(room);
-            }
-        });
-    }
-
-    fn refuse(&mut self, &Refusal { leg, gone }: &Refusal) {
-        let producer =
-            self.legs.get(leg).and_then(|entry| entry.producer()).map(|producer| producer.id);
-        let (true, Some(producer)) = (gone, producer) else {
-            return self.fail(leg, LinkError::Refused("its node does not have it yet".into()));
-        };
-        self.stop_waiting_for(leg);
-        self.update(producer, |lane, _| lane.give_up_on(leg));
-    }
-
-    fn fail(&mut self, leg: LegId, error: LinkError) {
-        self.legs.retry(leg, error);
-        self.stop_waiting_for(leg);
-        let Some(entry) = self.legs.get(leg) else { return };
-        let producers = match (&entry.purpose, entry.producer()) {
-            (Purpose::Probe, _) => return,
-            (_, Some(producer)) => vec![producer.id],
-            (_, None) => {
-                self.detours.begin(entry.leg.clone(), &mut self.legs);
-                self.lanes.ids()
-            }
-        };
-        for producer in producers {
-            self.update(producer, |lane, legs| {
-                if let Some(feed) = lane.feed(leg) {
-                    *feed = Feed::new(leg, legs.contact(leg));
-                }
-            });
-        }
     }
 
     fn stop_waiting_for(&mut self, leg: LegId) {

@@ -28,6 +28,8 @@ pub enum Notice {
         /// The publisher's name.
         publisher: String,
     },
+    /// The subscriber was away for so long that producers may have come and gone unseen.
+    Away,
 }
 
 impl fmt::Display for Notice {
@@ -38,12 +40,12 @@ impl fmt::Display for Notice {
                 if last == 0 {
                     write!(f, "any rows that {producer} had from its row {first} on are gone")
                 } else if after.incarnation == through.incarnation || *after == Position::ZERO {
-                    write!(f, "rows {first} to {last} of {producer} expired before they were read")
+                    write!(f, "rows {first} to {last} of {producer} expired or were lost unread")
                 } else {
                     write!(
                         f,
                         "the rows of {producer} from {first} on, and up to {last} after its node's \
-                         restart, expired before they were read"
+                         restart, expired or were lost unread"
                     )
                 }
             }
@@ -53,6 +55,10 @@ impl fmt::Display for Notice {
             Self::Resumed { publisher } => {
                 write!(f, "the rows of {publisher} are no longer delayed")
             }
+            Self::Away => f.write_str(
+                "this subscription was away for so long that producers may have come and gone \
+                 unseen, with all their rows",
+            ),
         }
     }
 }

@@ -18,7 +18,7 @@ use uuid::Uuid;
 use crate::{
     Commands, Frame, LinkError, Log, Map, Position, Scan, SharedLog, Span, SpanKind, Start,
     frame::{Announcement, FeedId, LegId, OpenLeg, Refusal},
-    log::{Blocks, ReaderId, Track},
+    log::{Blocks, Expecting, ReaderId, Track},
 };
 use sieve::{Draft, Sieve};
 
@@ -59,6 +59,8 @@ pub struct Reader {
     wide: Map<LegId, WideLeg>,
     /// The producer of each of the other legs.
     narrow: HashMap<LegId, Uuid>,
+    /// Legs to producers that the registry has told the subscriber of sooner than their own node.
+    early: Map<LegId, OpenLeg>,
     feeds: Map<Uuid, Vec<Feed>>,
     next_feed: FeedId,
     /// What the next frame says besides its spans.
@@ -78,6 +80,7 @@ impl Reader {
             scan,
             wide: Map::default(),
             narrow: HashMap::default(),
+            early: Map::default(),
             feeds: Map::default(),
             next_feed: 0,
             frame: Frame::default(),
@@ -123,14 +126,18 @@ impl Reader {
     }
 
     fn open(&mut self, log: &mut Log, leg: OpenLeg) -> Result<(), LinkError> {
-        let OpenLeg { leg: id, producer, channels, cursors, start } = leg;
-        self.close(log, id);
+        self.close(log, leg.leg);
         self.meet_fresh_tracks(log);
+        if leg.producer.is_some_and(|(producer, born)| log.is_yet_to_hear_of(producer, born)) {
+            log.inboxes[&self.id].expect_producers();
+            self.early.insert(leg.leg, leg);
+            return Ok(());
+        }
+        let OpenLeg { leg: id, producer, channels, cursors, start } = leg;
         let mut all = vec![&self.scan.condition, &channels.within];
-        if let Some((producer, born)) = producer {
+        if let Some((producer, _)) = producer {
             let Some(track) = log.tracks.get(&producer) else {
-                let gone = log.view.is_none() && born <= log.revision;
-                self.frame.refusals.push(Refusal { leg: id, gone });
+                self.frame.refusals.push(Refusal { leg: id, gone: log.view.is_none() });
                 return Ok(());
             };
             all.push(&track.producer.view);
@@ -160,6 +167,7 @@ impl Reader {
     }
 
     fn close(&mut self, log: &mut Log, leg: LegId) {
+        self.early.swap_remove(&leg);
         let producers = match (self.narrow.remove(&leg), self.wide.swap_remove(&leg)) {
             (_, Some(_)) => self.feeds.keys().copied().collect(),
             (producer, None) => Vec::from_iter(producer),
@@ -237,6 +245,12 @@ impl Reader {
     fn draft(&mut self, log: &mut Log) -> Result<Draft, LinkError> {
         if log.is_closed() {
             return Err(LinkError::Refused("the publisher has stopped".into()));
+        }
+        if log.inboxes[&self.id].expecting == Expecting::News {
+            log.inboxes[&self.id].expecting = Expecting::Nothing;
+            std::mem::take(&mut self.early)
+                .into_values()
+                .try_for_each(|leg| self.open(log, leg))?;
         }
         self.meet_fresh_tracks(log);
         let mut draft = Draft::default();

@@ -49,6 +49,7 @@ pub trait Grid: Send + Sync + 'static {
 #[derive(Debug)]
 enum Control {
     Plan(PlanUpdate),
+    Departures { departed: Arc<[Arc<Producer>]>, complete: bool },
     Count(oneshot::Sender<Counters>),
 }
 
@@ -63,6 +64,11 @@ impl SubscriberHandle {
     /// Hands over a plan. A subscriber takes plans even while its output is blocked.
     pub async fn plan(&self, update: PlanUpdate) {
         _ = self.control.send(Control::Plan(update)).await;
+    }
+
+    /// See [`Merge::handle_departures`].
+    pub async fn departures(&self, departed: Arc<[Arc<Producer>]>, complete: bool) {
+        _ = self.control.send(Control::Departures { departed, complete }).await;
     }
 
     /// The counters, unless the subscriber has stopped.
@@ -132,6 +138,9 @@ impl Subscriber {
                 biased;
                 control = self.control.recv() => match control {
                     Some(Control::Plan(update)) => self.merge.handle_plan(update),
+                    Some(Control::Departures { departed, complete }) => {
+                        self.merge.handle_departures(&departed, complete);
+                    }
                     Some(Control::Count(reply)) => _ = reply.send(self.merge.counters()),
                     None => return Ok(()),
                 },

@@ -36,7 +36,23 @@ fn a_closed_producer_leaves_once_its_rows_expire() {
     assert!(consumer.gaps().is_empty());
 }
 
-/// The range in a notice such as `rows 5 to 9 of east expired before they were read`.
+#[test]
+fn a_producer_that_came_and_went_unseen_is_reported() {
+    let grid = Grid::start(&format!("{TICKS} WITH (retention = '1 second')"));
+    let [n1, n2, n3] = &grid.nodes;
+    n1.add_republisher("hub", "SELECT * FROM ticks", "n2");
+    let mut consumer = n3.subscribe("SELECT * FROM ticks", "now");
+    n2.process.signal(Signal::STOP);
+    n1.publish_all("ticks", "job", "site = 'east'", "n\n1\n2\n3\n");
+
+    // On a slow machine, the detour may come in time for the rows themselves.
+    eventually(|| equal(consumer.ticks("east").is_empty() && consumer.gaps().is_empty(), false));
+    if consumer.ticks("east") != [1, 2, 3] {
+        consumer.await_stderr(&["rows 1 to 3 of job expired"]);
+    }
+}
+
+/// The range in a notice such as `rows 5 to 9 of east expired or were lost unread`.
 fn expired(notice: &str) -> Option<std::ops::RangeInclusive<u64>> {
     let (range, _) = notice.split_once("rows ")?.1.split_once(" of east expired")?;
     let (first, last) = range.split_once(" to ")?;

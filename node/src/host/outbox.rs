@@ -105,6 +105,7 @@ impl Host {
                 .incarnation
                 .unwrap_or_else(|| now().as_nanos().max(1).cast_unsigned()),
             returning: state.incarnation.is_some(),
+            applied: state.revision,
         };
         let subscribers =
             state.subscribers.iter().map(|(&id, subscriber)| describe(id, subscriber)).collect();

@@ -1,6 +1,9 @@
 //! Acting on what the registry says.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use streamgrid_model::{
     Schema, Table, sql,
@@ -9,13 +12,18 @@ use streamgrid_model::{
 use streamgrid_producer::Producers;
 use streamgrid_proto::{peer, v1};
 use streamgrid_republisher::Republisher;
-use streamgrid_stream::{PlanUpdate, Standing, SubscriberHandle};
+use streamgrid_stream::{PlanUpdate, Producer, Standing, SubscriberHandle};
 
 use super::{Host, Role, State, Subscriber, dropped};
 
+type Departed = Arc<[Arc<Producer>]>;
+
 impl Host {
-    pub(crate) async fn apply(self: &Arc<Self>, update: peer::Update) -> Result<(), Malformed> {
+    pub(crate) async fn apply(self: &Arc<Self>, mut update: peer::Update) -> Result<(), Malformed> {
         let (revision, poll) = (update.revision, update.poll);
+        for (consumer, departed) in self.sort_departures(&mut update)? {
+            consumer.departures(departed, !update.departures_forgotten).await;
+        }
         for (subscriber, plan) in self.change_state(update)? {
             subscriber.plan(plan).await;
         }
@@ -24,8 +32,41 @@ impl Host {
         } else {
             Some(peer::Poll { id: poll, lags: Vec::new(), tallies: self.tallies().await })
         };
+        self.state.lock().revision = revision;
         self.outbox.applied(revision, poll);
         Ok(())
+    }
+
+    /// Takes the departures out of an update, and returns them with the consumers that they concern.
+    fn sort_departures(
+        &self,
+        update: &mut peer::Update,
+    ) -> Result<Vec<(SubscriberHandle, Departed)>, Malformed> {
+        if update.departures.is_empty() {
+            return Ok(Vec::new());
+        }
+        let state = self.state.lock();
+        let mut by_table = HashMap::<_, Vec<_>>::new();
+        for peer::Departure { table, producer } in update.departures.drain(..) {
+            if let (Some(table), Some(producer)) = (state.schema.get(decode_id(&table)?), producer)
+            {
+                by_table
+                    .entry(table.id)
+                    .or_default()
+                    .push(Arc::new(Producer::decode(producer, table)?));
+            }
+        }
+        let by_table: HashMap<_, Departed> =
+            by_table.into_iter().map(|(table, departed)| (table, departed.into())).collect();
+        let consumers = state
+            .subscribers
+            .values()
+            .filter(|subscriber| matches!(subscriber.role, Role::Consumer { .. }));
+        let concerned = consumers.filter_map(|Subscriber { table, handle, .. }| {
+            let departed = by_table.get(&table.id).cloned();
+            Some((handle.clone(), departed.or(update.departures_forgotten.then(Arc::default))?))
+        });
+        Ok(concerned.collect())
     }
 
     /// Applies all of an update but its plans, which it returns with their subscribers.

@@ -50,7 +50,8 @@ impl Catalog {
 
         self.revision += 1;
         let id = SessionId { node: name.clone(), number: self.revision };
-        let session = Some(Session::new(id.number));
+        let told = if hello.returning { hello.applied } else { self.revision };
+        let session = Some(Session::new(id.number, told));
         let node = Node { address: hello.address, instance, incarnation, lease: None, session };
         self.nodes.insert(name.clone(), node);
         self.broadcast(|outbox| outbox.directory = true);

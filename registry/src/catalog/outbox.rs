@@ -35,14 +35,17 @@ pub(super) struct Session {
     waker: Option<Waker>,
     /// The revision of the last change that concerned the node.
     owed: u64,
+    /// The revision of the last update that it was sent.
+    told: u64,
     pub(super) applied: u64,
     /// The node's counters, as last polled.
     pub(super) poll: peer::Poll,
 }
 
 impl Session {
-    pub(super) fn new(number: u64) -> Self {
-        Self { number, outbox: None, waker: None, owed: 0, applied: 0, poll: peer::Poll::default() }
+    pub(super) fn new(number: u64, told: u64) -> Self {
+        let poll = peer::Poll::default();
+        Self { number, outbox: None, waker: None, owed: 0, told, applied: 0, poll }
     }
 
     fn wake(&mut self) {
@@ -117,15 +120,20 @@ impl Catalog {
         id: &SessionId,
         context: &Context<'_>,
     ) -> Poll<Option<peer::Update>> {
+        let revision = self.revision;
         let Some(session) = self.session_mut(id) else { return Poll::Ready(None) };
         let Some(outbox) = mem::take(&mut session.outbox) else {
             session.waker = Some(context.waker().clone());
             return Poll::Pending;
         };
+        let told = mem::replace(&mut session.told, revision);
+        let (departures, departures_forgotten) = self.departures.since(told);
         let plans =
             outbox.plans.into_iter().filter_map(|(id, sources)| self.plan_update(id, sources));
         Poll::Ready(Some(peer::Update {
-            revision: self.revision,
+            revision,
+            departures,
+            departures_forgotten,
             incarnation: outbox.first.then(|| self.nodes[&id.node].incarnation),
             directory: outbox.directory.then(|| self.directory()),
             assignment: outbox.assignment.then(|| self.assignment(&id.node)),

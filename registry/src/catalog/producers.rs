@@ -76,6 +76,11 @@ impl Catalog {
 
     pub(crate) fn retire(&mut self, id: Uuid) {
         if let Some(Producer { identity, table, .. }) = self.producers.remove(&id) {
+            self.revision += 1;
+            let departure =
+                peer::Departure { table: table.id.into(), producer: Some((&identity).into()) };
+            self.departures.record(self.revision, departure);
+            self.broadcast(|_| {});
             self.producer_names.remove(&(table.id, identity.name));
             self.replan(table.id, |planner| planner.remove_producer(id));
         }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use streamgrid_proto::v1::{admin_service_server::AdminService, *};
 use tonic::{Request, Response, Status};
-use uuid::Uuid;
 
 use super::Registry;
 use crate::catalog::Catalog;

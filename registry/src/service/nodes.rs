@@ -10,7 +10,6 @@ use streamgrid_model::wire::decode_id;
 use streamgrid_proto::peer::{registry_service_server::RegistryService, *};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
-use uuid::Uuid;
 
 use super::Registry;
 use crate::catalog::SessionId;

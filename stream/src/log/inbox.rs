@@ -7,12 +7,23 @@ use uuid::Uuid;
 
 pub(crate) type ReaderId = u64;
 
+/// Whether a reader waits for the node to hear of more producers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Expecting {
+    #[default]
+    Nothing,
+    Producers,
+    /// The node has heard from the registry since.
+    News,
+}
+
 /// The tracks that a reader has to look at. Each is listed once, which bounds the lists.
 #[derive(Debug, Default)]
 pub(crate) struct Inbox {
     /// Tracks that began since the reader last looked.
     pub(crate) fresh: Vec<Uuid>,
     pub(crate) waker: Option<Waker>,
+    pub(crate) expecting: Expecting,
     /// First in, first out, so that a busy producer cannot starve the others.
     changed: VecDeque<Uuid>,
     listed: HashSet<Uuid>,
@@ -33,7 +44,20 @@ impl Inbox {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.changed.is_empty()
+        self.changed.is_empty() && self.expecting != Expecting::News
+    }
+
+    pub(crate) fn expect_producers(&mut self) {
+        if self.expecting == Expecting::Nothing {
+            self.expecting = Expecting::Producers;
+        }
+    }
+
+    pub(super) fn bring_news(&mut self) {
+        if self.expecting == Expecting::Producers {
+            self.expecting = Expecting::News;
+            self.wake();
+        }
     }
 
     pub(super) fn wake(&mut self) {

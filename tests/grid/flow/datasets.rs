@@ -156,7 +156,7 @@ pub(super) fn nab() -> Workload {
         })
     };
     let starts_with = |column: &'static str, prefix: &'static str| {
-        Filter::new(format!("{column} LIKE '{prefix}%'"), move |row| {
+        Filter::new(format!("{column} LIKE '{}%'", prefix.replace('_', r"\_")), move |row| {
             row[column].as_str().unwrap().starts_with(prefix)
         })
     };

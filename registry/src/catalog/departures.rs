@@ -1,0 +1,51 @@
+//! The producers that have left lately.
+//!
+//! A producer can come and go while a consumer is cut off or far behind, and then no plan will ever name
+//! it. So every node is told of every departure, and its consumers account for those they never met.
+
+use std::collections::VecDeque;
+
+use streamgrid_proto::peer;
+
+/// How many are remembered for nodes that are away.
+const KEPT: usize = 1 << 14;
+
+#[derive(Debug, Default)]
+pub(super) struct Departures {
+    /// Each with its revision, oldest first.
+    recent: VecDeque<(u64, peer::Departure)>,
+    /// The revision of the last one that is not remembered.
+    forgotten: u64,
+}
+
+impl Departures {
+    pub(super) fn record(&mut self, revision: u64, departure: peer::Departure) {
+        self.recent.push_back((revision, departure));
+        if self.recent.len() > KEPT {
+            self.forgotten = self.recent.pop_front().map_or(0, |(revision, _)| revision);
+        }
+    }
+
+    /// Those after `revision`, and whether there were more.
+    pub(super) fn since(&self, revision: u64) -> (Vec<peer::Departure>, bool) {
+        let known = self.recent.partition_point(|&(departed, _)| departed <= revision);
+        let later = self.recent.range(known..).map(|(_, departure)| departure.clone());
+        (later.collect(), self.forgotten > revision)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_that_was_away_for_too_long_is_told_so() {
+        let mut departures = Departures::default();
+        (1..=KEPT as u64 + 2).for_each(|n| departures.record(n, peer::Departure::default()));
+        let since = |revision| {
+            let (known, more) = departures.since(revision);
+            (known.len(), more)
+        };
+        assert_eq!([1, 2, 3].map(since), [(KEPT, true), (KEPT, false), (KEPT - 1, false)]);
+    }
+}
