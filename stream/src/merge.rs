@@ -113,6 +113,12 @@ impl Merge {
         self
     }
 
+    /// Has each of these producers, if it is met without a cursor, start no earlier than its floor.
+    pub fn not_before(mut self, floors: Vec<(Uuid, Position)>) -> Self {
+        self.lanes.floors.extend(floors);
+        self
+    }
+
     /// Sets how many bytes may be held back while legs wait for one another.
     pub fn with_buffer(mut self, bytes: usize) -> Self {
         self.lanes.buffer = bytes;

@@ -29,6 +29,8 @@ pub(super) struct Lane {
     pub(super) cursor: Option<Position>,
     /// The latest start that a source has proposed. Each is early enough, so the latest is best.
     proposed: Option<Position>,
+    /// No span goes back beyond this, whatever is proposed.
+    floor: Position,
     /// The producer's last position, once it has left.
     end: Option<Position>,
     planned: Route,
@@ -46,11 +48,12 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(producer: Arc<Producer>) -> Self {
+    pub(super) fn new(producer: Arc<Producer>, floor: Position) -> Self {
         Self {
             producer,
             cursor: None,
             proposed: None,
+            floor,
             end: None,
             planned: Route::default(),
             covered: false,
@@ -130,7 +133,7 @@ impl Lane {
     /// Releases all that can be released, and starts or ends a repair.
     pub(super) fn advance(&mut self, legs: &mut Legs, output: &mut Output) {
         if let (None, Some(start)) = (self.cursor, self.proposed) {
-            self.emit(Span::at(SpanKind::Rows, start), output);
+            self.emit(Span::at(SpanKind::Rows, start.max(self.floor)), output);
         }
         while let Some(cursor) = self.cursor {
             self.feeds_mut().for_each(|feed| drop(feed.cut(cursor)));
@@ -255,7 +258,7 @@ impl Lane {
     }
 
     fn position(&self) -> Position {
-        self.cursor.unwrap_or(Position::ZERO)
+        self.cursor.unwrap_or(self.floor)
     }
 
     fn feeds(&self) -> impl Iterator<Item = &Feed> {

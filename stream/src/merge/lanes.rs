@@ -2,11 +2,11 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use uuid::Uuid;
 
 use super::lane::Lane;
-use crate::{Map, Producer, Set};
+use crate::{Map, Position, Producer, Set};
 
 /// The most that a merge holds back while legs wait for one another. Past it, spans are dropped, and
 /// the hole that this leaves is repaired like any other.
@@ -23,6 +23,8 @@ pub(super) struct Lanes {
     restless: Set<Uuid>,
     ended: HashSet<Uuid>,
     ended_order: VecDeque<Uuid>,
+    /// The least start of producers that have yet to be met.
+    pub(super) floors: HashMap<Uuid, Position>,
     bytes: usize,
     pub(super) buffer: usize,
 }
@@ -34,6 +36,7 @@ impl Default for Lanes {
             restless: Set::default(),
             ended: HashSet::default(),
             ended_order: VecDeque::new(),
+            floors: HashMap::default(),
             bytes: 0,
             buffer: BUFFER_BYTES,
         }
@@ -45,7 +48,8 @@ impl Lanes {
     pub(super) fn meet(&mut self, producer: &Arc<Producer>) -> bool {
         let new = !self.lanes.contains_key(&producer.id) && !self.ended.contains(&producer.id);
         if new {
-            self.lanes.insert(producer.id, Lane::new(producer.clone()));
+            let floor = self.floors.remove(&producer.id).unwrap_or_default();
+            self.lanes.insert(producer.id, Lane::new(producer.clone(), floor));
         }
         new
     }
