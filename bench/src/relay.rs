@@ -46,7 +46,7 @@ pub(crate) async fn ours(binary: &Path, rows: u64) -> Result<f64> {
         while n < rows {
             let batch =
                 match timeout(PATIENCE, subscription.next()).await.context("rows are missing")?? {
-                    Event::Rows(batch) => batch,
+                    Some(Event::Rows(batch)) => batch,
                     other => bail!("expected rows, received {other:?}"),
                 };
             for row in batch.iter() {

@@ -6,7 +6,7 @@ use clap::{
     Arg, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource,
 };
 
-use crate::{demo, explain, publish, publishers, serve, sql, subscribe, topology};
+use crate::{demo, explain, publish, publishers, query, serve, sql, subscribe, topology};
 
 pub(crate) const DEFAULT_NODE: &str = "127.0.0.1:7654";
 
@@ -39,12 +39,14 @@ pub(crate) enum Command {
     Registry(serve::Registry),
     /// Run a node, which hosts producers, republishers and consumers
     Node(serve::Node),
-    /// Create, drop, show or describe tables
+    /// Create, alter, drop, show or describe tables
     Sql(sql::Sql),
     /// Publish rows from a file or from stdin
     Publish(publish::Publish),
     /// Print the rows of a continuous query
     Subscribe(subscribe::Subscribe),
+    /// Run a query once, over history or the latest row of each channel
+    Query(query::Query),
     /// Show where a query would get its rows
     Explain(explain::Explain),
     /// Show who reads from whom
@@ -52,7 +54,7 @@ pub(crate) enum Command {
     /// Add, remove or list republishers
     #[command(subcommand)]
     Republisher(publishers::Republisher),
-    /// List producers
+    /// List producers, or give up on those that will not come back
     #[command(subcommand)]
     Producer(publishers::Producer),
 }

@@ -6,6 +6,8 @@ mod explain;
 mod output;
 mod publish;
 mod publishers;
+mod query;
+mod reconnect;
 mod remote;
 mod serve;
 mod signals;
@@ -74,6 +76,7 @@ async fn run(Args { server, command }: Args) -> Result<Done> {
     match command {
         Command::Publish(command) => return command.run(&server).await,
         Command::Subscribe(command) => return command.run(&server).await,
+        Command::Query(command) => return command.run(&server).await,
         Command::Up(command) => command.run().await?,
         Command::Registry(command) => command.run().await?,
         Command::Node(command) => command.run().await?,

@@ -15,6 +15,7 @@ use streamgrid_model::sql;
 use crate::{
     Done,
     output::{count, note, printable},
+    reconnect::Reconnect,
     remote::Remote,
     signals::Signals,
 };
@@ -36,6 +37,8 @@ pub(crate) struct Publish {
     /// How the rows are written [default: by the file's extension, else csv]
     #[arg(long)]
     format: Option<InputFormat>,
+    #[command(flatten)]
+    reconnect: Reconnect,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -54,13 +57,15 @@ impl Publish {
         let view = self.view.as_deref().unwrap_or_default();
         let condition = sql::producer_view(view, &table)?.condition;
 
-        let progress = input.progress.clone();
+        let (progress, also_progress) = (input.progress.clone(), input.progress.clone());
         let publisher = remote
             .client
+            .retry_for(self.reconnect.retry_for)
             .publisher(&table.name)
             .name(self.name.as_deref().unwrap_or_default())
             .view(view)
             .columns(table.columns.iter().map(|field| &field.name))
+            .on_connection(move |change| also_progress.suspend(|| note(change)))
             .on_rejection(move |rejection| report(&progress, &by_line(rejection)));
         let mut job = Job {
             publisher: publisher.open().await?,

@@ -1,14 +1,16 @@
 //! `republisher` and `producer`.
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use streamgrid_model::{DataType, Field, Value};
-use streamgrid_proto::v1::PublisherKind;
+use streamgrid_proto::v1::{
+    Publisher, PublisherKind, PublisherState, remove_producers_request::Producers,
+};
 
 use crate::{
     output::{RowOptions, note},
     remote::Remote,
-    topology::state_name,
+    topology::{COUNTERS, state_name},
 };
 
 #[derive(Debug, Subcommand)]
@@ -29,13 +31,31 @@ pub(crate) enum Republisher {
         name: String,
     },
     /// List the republishers
-    List(RowOptions),
+    List(List),
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Producer {
     /// List the producers, with the closed ones that still hold rows
-    List(RowOptions),
+    List(List),
+    /// Give up on producers that will not come back, so that nobody waits for them
+    Remove {
+        /// The producer's name, in any table
+        #[arg(required_unless_present = "node")]
+        name: Option<String>,
+        /// All the producers of this node
+        #[arg(long, conflicts_with = "name")]
+        node: Option<String>,
+    },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct List {
+    /// Show every counter, and not only rows, retained and a republisher's lag
+    #[arg(long)]
+    counters: bool,
+    #[command(flatten)]
+    rows: RowOptions,
 }
 
 impl Republisher {
@@ -50,7 +70,7 @@ impl Republisher {
                 remote.remove_republisher(&name).await?;
                 note(format_args!("removed republisher {name}"));
             }
-            Self::List(rows) => list(&remote, PublisherKind::Republisher, rows).await?,
+            Self::List(list) => list.print(&remote, PublisherKind::Republisher).await?,
         }
         Ok(())
     }
@@ -58,16 +78,49 @@ impl Republisher {
 
 impl Producer {
     pub(crate) async fn run(self, server: &str) -> Result<()> {
-        let Self::List(rows) = self;
-        list(&Remote::connect(server).await?, PublisherKind::Producer, rows).await
+        let remote = Remote::connect(server).await?;
+        let (name, node) = match self {
+            Self::List(list) => return list.print(&remote, PublisherKind::Producer).await,
+            Self::Remove { name, node } => (name, node),
+        };
+        let which = node.map_or_else(|| Producers::Name(name.unwrap_or_default()), Producers::Node);
+        let names = remote.remove_producers(which).await?;
+        if names.is_empty() {
+            note("there was no producer to remove");
+        }
+        names.iter().for_each(|name| note(format_args!("removed producer {name}")));
+        Ok(())
     }
 }
 
-async fn list(remote: &Remote, kind: PublisherKind, options: RowOptions) -> Result<()> {
-    let publishers = remote.topology(false).await?.publishers;
-    let columns = ["name", "table", "node", "state", "view"];
-    let rows = publishers.iter().filter(|publisher| publisher.kind() == kind).map(|it| {
-        [&*it.name, &it.table, &it.node, state_name(it.state()), &it.view].map(Value::from)
-    });
-    options.print(&columns.map(|name| Field::new(name, DataType::Text)), rows)
+impl List {
+    async fn print(self, remote: &Remote, kind: PublisherKind) -> Result<()> {
+        let publishers = remote.topology(true).await?.publishers;
+        let shown: &[_] = match kind {
+            PublisherKind::Producer => &["rows", "retained"],
+            _ => &["rows", "retained", "lag"],
+        };
+        let counters = COUNTERS.iter().filter(|(name, _)| self.counters || shown.contains(name));
+
+        let texts = ["name", "table", "node", "state", "view"];
+        let texts = texts.into_iter().map(|name| Field::new(name, DataType::Text));
+        let counts = counters.clone().map(|&(name, _)| Field::new(name, DataType::BigInt));
+        let rows = publishers.iter().filter(|publisher| publisher.kind() == kind).map(|it| {
+            let texts = [&*it.name, &it.table, &it.node, state(it), &it.view].map(Value::from);
+            let counts = counters.clone().map(|(_, read)| it.counters.as_ref().map(read));
+            texts.into_iter().chain(counts.map(|count| count.map(u64::cast_signed).into()))
+        });
+        self.rows.print(&Vec::from_iter(texts.chain(counts)), rows)
+    }
+}
+
+/// Only a producer's node knows whether an agent has it open.
+fn state(publisher: &Publisher) -> &'static str {
+    match (publisher.kind(), publisher.state(), publisher.counters) {
+        (PublisherKind::Producer, PublisherState::Serving, None) => "unreachable",
+        (PublisherKind::Producer, PublisherState::Serving, Some(counters)) => {
+            if counters.agents > 0 { "open" } else { "closed" }
+        }
+        (_, state, _) => state_name(state),
+    }
 }

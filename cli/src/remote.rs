@@ -7,7 +7,7 @@ use streamgrid_client::Client;
 use streamgrid_model::Table;
 use streamgrid_proto::{
     MAX_PEER_BYTES, endpoint, transport_failure,
-    v1::{self, admin_service_client::AdminServiceClient},
+    v1::{self, admin_service_client::AdminServiceClient, remove_producers_request::Producers},
 };
 use tonic::{Code, Response, Status, transport::Channel};
 
@@ -61,6 +61,12 @@ impl Remote {
     pub(crate) async fn remove_republisher(&self, name: &str) -> Result<()> {
         let request = v1::RemoveRepublisherRequest { name: name.to_owned() };
         self.answer(self.admin.clone().remove_republisher(request).await).map(|_| ())
+    }
+
+    /// Returns their names.
+    pub(crate) async fn remove_producers(&self, which: Producers) -> Result<Vec<String>> {
+        let request = v1::RemoveProducersRequest { producers: Some(which) };
+        Ok(self.answer(self.admin.clone().remove_producers(request).await)?.names)
     }
 
     fn answer<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {

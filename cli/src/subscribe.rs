@@ -1,92 +1,160 @@
 //! `subscribe`: a continuous query, to stdout.
 
-use std::{collections::HashSet, time::Duration};
+mod losses;
+mod resume;
+
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
-use streamgrid_client::{Client, Event, NoticeKind, Start, Subscription};
-use tokio::io::{AsyncWriteExt, Stdout};
+use clap::Args;
+use streamgrid_client::{Client, ErrorKind, Event, Start, Subscription};
+use tokio::{
+    io::{AsyncWriteExt, Stdout},
+    time::{MissedTickBehavior, interval, timeout},
+};
 
 use crate::{
     Done,
     output::{ClosedPipe, RowOptions, note, printable, unwritable},
+    reconnect::Reconnect,
     signals::Signals,
 };
+use losses::Losses;
+use resume::ResumeFile;
 
 /// How long a reader has, after a signal, to take the rows that are being written.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// How often the resume file is brought up to date.
+const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Args)]
 pub(crate) struct Subscribe {
     /// Such as "SELECT host, load FROM cpu WHERE load > 0.9"
     sql: String,
-    /// Where in the stream to begin
-    #[arg(long, default_value = "now")]
-    from: Origin,
+    /// Where to begin: now, earliest (the oldest retained rows), latest (the last row of each
+    /// channel), or an event time such as 2024-03-01T17:36:00Z
+    #[arg(long, default_value = "now", value_name = "START", value_parser = start)]
+    from: Start,
     /// Exit after this many rows
     #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    limit: Option<u64>,
+    /// Keep the place in this file, and go on from there if it exists, whatever --from says
+    #[arg(long, value_name = "FILE")]
+    resume: Option<PathBuf>,
     #[command(flatten)]
     rows: RowOptions,
+    #[command(flatten)]
+    reconnect: Reconnect,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Origin {
-    /// With the rows published from now on
-    Now,
-    /// With the oldest rows that are still retained
-    Earliest,
+fn start(text: &str) -> Result<Start, String> {
+    match text {
+        "now" => Ok(Start::Now),
+        "earliest" => Ok(Start::Earliest),
+        "latest" => Ok(Start::Latest),
+        _ => {
+            text.parse().map(Start::Time).map_err(|it| format!("{it}; or now, earliest or latest"))
+        }
+    }
 }
 
 impl Subscribe {
     pub(crate) async fn run(self, server: &str) -> Result<Done> {
-        let start = match self.from {
-            Origin::Now => Start::Now,
-            Origin::Earliest => Start::Earliest,
-        };
-        let client = Client::connect(server).await?;
-        let subscription = client.subscribe_from(&self.sql, start).await?;
+        let file = self.resume.as_deref().map(ResumeFile::open).transpose()?;
+        let subscription = self.open(server, file.as_ref()).await?;
         let mut signals = Signals::install()?;
-        note(format_args!("subscribed as {}", subscription.name()));
+        if file.is_some() {
+            signals = signals.and_hangup()?;
+        }
+        let out = Out { stdout: tokio::io::stdout(), text: Vec::new(), written: 0 };
+        let mut job = Job { subscription, out, file, losses: Losses::default() };
+        // From this line on, not even a crash lets a row pass by.
+        job.flush().await?;
+        job.save()?;
+        note(format_args!("subscribed as {}", job.subscription.name()));
 
-        let mut out = Out { stdout: tokio::io::stdout(), text: Vec::new(), written: 0 };
-        let mut losses = Losses::default();
         let ended = tokio::select! {
-            ended = self.follow(subscription, &mut out, &mut losses) => ended,
-            () = signals.next() => tokio::time::timeout(GRACE, out.flush()).await.unwrap_or(Ok(())),
+            ended = job.follow(self.rows) => ended,
+            () = signals.next() => timeout(GRACE, job.flush()).await.unwrap_or(Ok(())),
         };
+        let saved = job.save();
         match ended {
             Err(error) if !error.is::<ClosedPipe>() => Err(error),
-            _ => Ok(losses.verdict()),
+            _ => saved.map(|()| job.losses.verdict()),
         }
     }
 
-    async fn follow(
-        &self,
-        mut subscription: Subscription,
-        out: &mut Out,
-        losses: &mut Losses,
-    ) -> Result<()> {
-        let mut printer = self.rows.printer(subscription.columns());
-        printer.begin(&mut out.text)?;
-        out.flush().await?;
-        let mut wanted = self.limit;
-        while wanted != Some(0) {
-            match subscription.next().await? {
-                Event::Rows(rows) => {
-                    let rows = rows.iter().take(wanted.unwrap_or(usize::MAX));
-                    wanted = wanted.map(|wanted| wanted - rows.len());
-                    printer.rows(&mut out.text, rows.map(|row| row.values()))?;
-                    out.flush().await?;
+    async fn open(&self, server: &str, file: Option<&ResumeFile>) -> Result<Subscription> {
+        let client = Client::connect(server).await?.retry_for(self.reconnect.retry_for);
+        let mut builder = client.subscription(&self.sql).start(self.from);
+        if let Some(limit) = self.limit {
+            builder = builder.limit(limit);
+        }
+        let Some(file) = file.filter(|file| !file.token().is_empty()) else {
+            return Ok(builder.open().await?);
+        };
+        builder.resume(file.token()).open().await.map_err(|error| match error.kind() {
+            ErrorKind::Unavailable => error.into(),
+            _ => anyhow::Error::new(error).context(format!("cannot resume from {file}")),
+        })
+    }
+}
+
+struct Job {
+    subscription: Subscription,
+    out: Out,
+    file: Option<ResumeFile>,
+    losses: Losses,
+}
+
+impl Job {
+    async fn follow(&mut self, options: RowOptions) -> Result<()> {
+        let mut printer = options.printer(self.subscription.columns());
+        printer.begin(&mut self.out.text)?;
+        let mut saves = interval(SAVE_EVERY);
+        saves.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            self.flush().await?;
+            let event = tokio::select! {
+                biased;
+                _ = saves.tick(), if self.file.is_some() => {
+                    // The token also moves without an event, past rows that did not match.
+                    self.flush().await?;
+                    self.save()?;
+                    continue;
                 }
-                Event::Notice(notice) => {
+                event = self.subscription.next() => event?,
+            };
+            match event {
+                Some(Event::Rows(rows)) => {
+                    printer.rows(&mut self.out.text, rows.iter().map(|row| row.values()))?;
+                }
+                Some(Event::Notice(notice)) => {
                     note(format_args!("notice: {}", printable(&notice.to_string())));
-                    losses.record(notice.kind, notice.publisher);
+                    self.losses.record(notice.kind, notice.publisher);
                 }
-                _ => {}
+                Some(Event::Connection(change)) => {
+                    self.losses.connection(&change);
+                    note(change);
+                }
+                Some(_) => {}
+                None => return Ok(()),
             }
         }
+    }
+
+    /// The file learns of a token only here, once the rows that it covers have left the process.
+    async fn flush(&mut self) -> Result<()> {
+        self.out.flush().await?;
+        if let Some(file) = &mut self.file {
+            file.advance(self.subscription.resume_token());
+        }
         Ok(())
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.file.as_mut().map_or(Ok(()), ResumeFile::save)
     }
 }
 
@@ -107,51 +175,5 @@ impl Out {
         self.text.clear();
         self.written = 0;
         self.stdout.flush().await.map_err(unwritable)
-    }
-}
-
-/// What the notices so far say is missing from the output.
-#[derive(Default)]
-struct Losses {
-    gap: bool,
-    stalled: HashSet<String>,
-}
-
-impl Losses {
-    fn record(&mut self, kind: NoticeKind, publisher: String) {
-        match kind {
-            NoticeKind::Gap => self.gap = true,
-            NoticeKind::Stalled => _ = self.stalled.insert(publisher),
-            NoticeKind::Resumed => _ = self.stalled.remove(&publisher),
-            _ => {}
-        }
-    }
-
-    fn verdict(&self) -> Done {
-        if self.gap || !self.stalled.is_empty() { Done::InPart } else { Done::Fully }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stall_can_be_made_good_and_a_gap_cannot() {
-        use NoticeKind::{Gap, Resumed, Stalled};
-        let mut losses = Losses::default();
-        let notices = [
-            (Stalled, "a"),
-            (Stalled, "b"),
-            (Resumed, "a"),
-            (Resumed, "b"),
-            (Gap, "a"),
-            (Resumed, "a"),
-        ];
-        let whole = notices.map(|(kind, publisher)| {
-            losses.record(kind, publisher.to_owned());
-            losses.verdict() == Done::Fully
-        });
-        assert_eq!(whole, [false, false, false, true, false, false]);
     }
 }

@@ -10,19 +10,39 @@ pub(crate) use tree::tree;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use streamgrid_proto::v1::{GetTopologyResponse, PublisherKind, PublisherState};
+use streamgrid_proto::v1::{Counters, GetTopologyResponse, PublisherKind, PublisherState};
 
 use crate::{
     output::{print, printable},
     remote::Remote,
 };
 
+type Counter = (&'static str, fn(&Counters) -> u64);
+
+/// Every counter, under the name that users see.
+pub(crate) const COUNTERS: [Counter; 14] = [
+    ("rows", |it| it.rows),
+    ("received", |it| it.received),
+    ("rejected", |it| it.rejected),
+    ("duplicates", |it| it.duplicates),
+    ("held", |it| it.held),
+    ("repaired", |it| it.repaired),
+    ("gaps", |it| it.gaps),
+    ("lag", |it| it.lag),
+    ("forwarded", |it| it.forwarded),
+    ("filtered", |it| it.filtered),
+    ("retained", |it| it.retained),
+    ("expired", |it| it.expired),
+    ("recovered", |it| it.recovered),
+    ("agents", |it| it.agents),
+];
+
 #[derive(Debug, Args)]
 pub(crate) struct Topology {
     /// How to print it
     #[arg(long, default_value = "tree")]
     format: Format,
-    /// Also ask every node how many rows it has handled, and from which sources
+    /// Also ask every node what has become of its rows, and how far its subscribers lag
     #[arg(long)]
     counters: bool,
 }

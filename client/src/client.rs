@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
+use rand::{SeedableRng, rngs::StdRng};
 use streamgrid_proto::{
     MAX_PEER_BYTES, endpoint, transport_failure,
     v1::{ExecuteRequest, admin_service_client::AdminServiceClient},
@@ -9,26 +11,31 @@ use streamgrid_proto::{
 use tonic::{Status, transport::Channel};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use crate::{Error, ErrorKind, PublisherBuilder, Rows, Start, Subscription};
+use crate::{Answer, Error, ErrorKind, PublisherBuilder, Rows, Subscription, SubscriptionBuilder};
 
 /// How long a node has to give its first sign of life.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long it may leave a ping unanswered later on, when giving up costs more.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+const RETRY_FOR: Duration = Duration::from_secs(120);
 
 /// A connection to one node, through which the whole grid is in reach. Clones share it.
 #[derive(Clone, Debug)]
 pub struct Client {
     address: Arc<str>,
     channel: Channel,
+    retry_for: Duration,
+    /// The one source of ids and jitter.
+    random: Arc<Mutex<StdRng>>,
 }
 
 /// What a statement did or found.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// For `CREATE` and `DROP`, such as `created table cpu`.
+    /// For `CREATE`, `ALTER` and `DROP`, such as `created table cpu`.
     pub summary: String,
     /// For `SHOW` and `DESCRIBE`.
     pub rows: Option<Rows>,
@@ -37,29 +44,55 @@ pub struct Outcome {
 impl Client {
     /// Connects to the node at `HOST:PORT`. Fails within three seconds if it does not answer.
     pub async fn connect(address: impl AsRef<str>) -> Result<Self, Error> {
-        let address = address.as_ref();
-        let endpoint = endpoint(address, PATIENCE).ok().filter(|endpoint| {
+        let client = Self::dial(address.as_ref())?;
+
+        // The kernel accepts connections for a frozen process too, so ask for an answer. Any status
+        // that the server itself sent will do.
+        let mut health = HealthClient::new(client.channel());
+        let probe = health.check(HealthCheckRequest::default());
+        let failure = match tokio::time::timeout(CONNECT_TIMEOUT, probe).await {
+            Err(_) => Some(format!("no answer in {CONNECT_TIMEOUT:?}")),
+            Ok(answer) => answer.err().as_ref().and_then(transport_failure),
+        };
+        let Some(cause) = failure else { return Ok(client) };
+        Err(Error::new(ErrorKind::Unavailable, format!("cannot reach {}: {cause}", client.address)))
+    }
+
+    /// Makes the only channel, which connects whenever a call finds it without a connection.
+    pub(crate) fn dial(address: &str) -> Result<Self, Error> {
+        let endpoint = endpoint(address, PING_TIMEOUT).ok().filter(|endpoint| {
             endpoint.uri().authority().is_some_and(|it| it == address && it.port().is_some())
         });
         let Some(endpoint) = endpoint else {
             let message = format!("{address:?} is not an address: expected HOST:PORT");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         };
-
-        // The kernel accepts connections for a frozen process too, so ask for an answer. Any status
-        // that the server itself sent will do.
-        let channel = endpoint.connect_lazy();
-        let mut health = HealthClient::new(channel.clone());
-        let probe = health.check(HealthCheckRequest::default());
-        let failure = match tokio::time::timeout(CONNECT_TIMEOUT, probe).await {
-            Err(_) => Some(format!("no answer in {CONNECT_TIMEOUT:?}")),
-            Ok(answer) => answer.err().as_ref().and_then(transport_failure),
-        };
-        let Some(cause) = failure else { return Ok(Self { address: address.into(), channel }) };
-        Err(Error::new(ErrorKind::Unavailable, format!("cannot reach {address}: {cause}")))
+        Ok(Self {
+            address: address.into(),
+            channel: endpoint.connect_lazy(),
+            retry_for: RETRY_FOR,
+            random: Arc::new(Mutex::new(rand::make_rng())),
+        })
     }
 
-    /// Runs one statement: `CREATE TABLE`, `DROP TABLE`, `SHOW TABLES` or `DESCRIBE`.
+    /// Sets how long the publishers and subscriptions that it opens from now on try to get a broken
+    /// stream back: two minutes by default, not at all with zero, for ever with [`Duration::MAX`].
+    ///
+    /// Only [`ErrorKind::Unavailable`] is retried, and only on a stream that has been open.
+    #[must_use]
+    pub fn retry_for(self, retry_for: Duration) -> Self {
+        Self { retry_for, ..self }
+    }
+
+    /// Makes ids and jitter repeatable, for simulations. Every client needs a seed of its own: a
+    /// node takes the rows of a second publisher with the same id for retries.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { random: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))), ..self }
+    }
+
+    /// Runs one statement: `CREATE`, `ALTER` or `DROP TABLE`, `SHOW TABLES` or `DESCRIBE`.
     pub async fn execute(&self, sql: &str) -> Result<Outcome, Error> {
         let mut admin =
             AdminServiceClient::new(self.channel()).max_decoding_message_size(MAX_PEER_BYTES);
@@ -78,12 +111,36 @@ impl Client {
 
     /// Runs a `SELECT`. Every matching row that is published after this returns will arrive.
     pub async fn subscribe(&self, sql: &str) -> Result<Subscription, Error> {
-        self.subscribe_from(sql, Start::Now).await
+        self.subscription(sql).open().await
     }
 
-    /// Runs a `SELECT` from the given place in the stream.
-    pub async fn subscribe_from(&self, sql: &str, start: Start) -> Result<Subscription, Error> {
-        Subscription::open(self.clone(), sql, start).await
+    /// Begins to declare a subscription that starts elsewhere, resumes, or has a limit.
+    pub fn subscription(&self, sql: impl Into<String>) -> SubscriptionBuilder {
+        SubscriptionBuilder::new(self.clone(), sql.into())
+    }
+
+    /// Runs a `SELECT` once, over the retained rows. They include all that were acknowledged before.
+    pub async fn query(&self, sql: &str) -> Result<Answer, Error> {
+        Answer::ask(self.clone(), sql, false).await
+    }
+
+    /// Runs a `SELECT` once, over the latest row of each channel. A condition on measurements
+    /// applies after that choice.
+    pub async fn query_latest(&self, sql: &str) -> Result<Answer, Error> {
+        Answer::ask(self.clone(), sql, true).await
+    }
+
+    pub(crate) fn patience(&self) -> Duration {
+        self.retry_for
+    }
+
+    /// Whether to open a stream again after this. A limit is not waited out in silence.
+    pub(crate) fn retries(&self, error: &Error) -> bool {
+        error.kind() == ErrorKind::Unavailable && !self.retry_for.is_zero()
+    }
+
+    pub(crate) fn random(&self) -> MutexGuard<'_, StdRng> {
+        self.random.lock()
     }
 
     pub(crate) fn channel(&self) -> Channel {
@@ -97,8 +154,10 @@ impl Client {
     /// The next message of a stream that the node should not end by itself.
     pub(crate) async fn receive<T>(&self, stream: &mut tonic::Streaming<T>) -> Result<T, Error> {
         let message = stream.message().await.map_err(|status| self.error(&status))?;
-        message.ok_or_else(|| {
-            Error::new(ErrorKind::Unavailable, format!("{} ended the stream", self.address))
-        })
+        message.ok_or_else(|| self.cut_short())
+    }
+
+    pub(crate) fn cut_short(&self) -> Error {
+        Error::new(ErrorKind::Unavailable, format!("{} ended the stream", self.address))
     }
 }

@@ -16,6 +16,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     rejection: Option<Rejection>,
+    in_doubt: u64,
 }
 
 /// The kinds of [`Error`].
@@ -24,7 +25,7 @@ struct Details {
 pub enum ErrorKind {
     /// The node or the registry is out of reach.
     Unavailable,
-    /// A limit was reached, which the message names.
+    /// A limit was reached, which the message names, or the node's disk is full.
     ResourceExhausted,
     /// The request is wrong. For SQL, the message points at the place.
     InvalidArgument,
@@ -71,8 +72,26 @@ impl Error {
         self.0.rejection.as_ref()
     }
 
+    /// For the error that ended a publisher: how many rows were sent and not acknowledged. They
+    /// follow the acknowledged ones, and may or may not be stored. No later row is.
+    pub fn rows_in_doubt(&self) -> u64 {
+        self.0.in_doubt
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
-        Self(Arc::new(Details { kind, message, rejection: None }))
+        Self(Arc::new(Details { kind, message, rejection: None, in_doubt: 0 }))
+    }
+
+    /// Adds what became of a publisher's unacknowledged rows.
+    pub(crate) fn leaving(self, in_doubt: usize, unsent: usize) -> Self {
+        let rows = |n| if n == 1 { "1 row".to_owned() } else { format!("{n} rows") };
+        let message = match (in_doubt, unsent) {
+            (0, 0) if self.kind() != ErrorKind::Unavailable => return self,
+            (_, 0) => format!("{self}; {} in doubt", rows(in_doubt)),
+            _ => format!("{self}; {} in doubt, {} not sent", rows(in_doubt), rows(unsent)),
+        };
+        let in_doubt = in_doubt as u64;
+        Self(Arc::new(Details { kind: self.kind(), message, rejection: None, in_doubt }))
     }
 
     pub(crate) fn rejected(first: Rejection, rows: u64) -> Self {
@@ -80,7 +99,8 @@ impl Error {
             1 => format!("rejected {first}"),
             _ => format!("rejected {rows} rows, starting with {first}"),
         };
-        Self(Arc::new(Details { kind: ErrorKind::Rejected, message, rejection: Some(first) }))
+        let rejection = Some(first);
+        Self(Arc::new(Details { kind: ErrorKind::Rejected, message, rejection, in_doubt: 0 }))
     }
 
     pub(crate) fn malformed(error: Malformed) -> Self {

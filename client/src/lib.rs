@@ -12,25 +12,31 @@
 //! agent.publish(&["web1".into(), 0.97.into()]).await?;
 //! agent.close().await?;
 //!
-//! if let Event::Rows(rows) = busy.next().await? {
+//! if let Some(Event::Rows(rows)) = busy.next().await? {
 //!     rows.iter().for_each(|row| println!("{row:?}"));
 //! }
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! Everything runs on the caller's tokio runtime, of either flavour. Nothing reconnects: after an
-//! error that [is retryable](Error::is_retryable), open the publisher or subscription again.
+//! Everything runs on the caller's tokio runtime, of either flavour. Publishers and subscriptions
+//! [reconnect](Client::retry_for) by themselves, and neither lose nor repeat a row when they do.
 
+mod answer;
 mod client;
 mod error;
+mod notice;
 mod publisher;
+mod retry;
 mod rows;
 mod subscription;
 
+pub use answer::Answer;
 pub use client::{Client, Outcome};
 pub use error::{Error, ErrorKind, Rejection};
+pub use notice::{Notice, NoticeKind, Position};
 pub use publisher::{Publisher, PublisherBuilder};
+pub use retry::Connection;
 pub use rows::{Row, Rows};
 pub use streamgrid_model::{DataType, Field, Timestamp, Value};
-pub use subscription::{Event, Notice, NoticeKind, Position, Start, Subscription};
+pub use subscription::{Event, Start, Subscription, SubscriptionBuilder};

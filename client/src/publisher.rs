@@ -1,18 +1,15 @@
 //! Publishing one row at a time, with batching underneath.
 
 mod builder;
+mod courier;
 mod outbox;
 
 pub use builder::PublisherBuilder;
 
-use std::{
-    fmt,
-    future::poll_fn,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{fmt, future::poll_fn, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::{Error, Field, Value};
 use outbox::Outbox;
@@ -32,6 +29,13 @@ const TURN: Duration = Duration::from_millis(1);
 /// the view) goes to [`on_rejection`](PublisherBuilder::on_rejection) if that is set. Otherwise it
 /// fails the next [`flush`](Self::flush) or [`close`](Self::close), and the first such row is
 /// logged through `tracing`.
+///
+/// # Reconnecting
+///
+/// If the stream breaks, it is opened [again](crate::Client::retry_for) and the unacknowledged rows
+/// are sent again, under numbers by which the node stores each once. Meanwhile `publish` takes one
+/// more batch of rows, and then waits. Any other failure, such as a full disk, ends the publisher
+/// with an error that counts the [rows in doubt](Error::rows_in_doubt).
 ///
 /// # Dropping
 ///
@@ -63,7 +67,7 @@ impl Publisher {
         self.outbox.lock().accepted()
     }
 
-    /// Queues a row of at most 1 MiB. It waits only while the node is behind.
+    /// Queues a row of at most 1 MiB. It waits only while the node is behind or away.
     ///
     /// This is cancel safe: if the future is dropped, the row was not queued.
     #[inline]
@@ -102,7 +106,7 @@ impl Publisher {
     }
 
     /// Waits until the publisher can take no more rows, and says why. An agent with nothing to send
-    /// can `select!` on this to learn that its node is gone.
+    /// can `select!` on this to learn that it has given up on its node.
     pub async fn failed(&mut self) -> Error {
         poll_fn(|cx| self.outbox.lock().poll_end(cx)).await
     }

@@ -55,6 +55,11 @@ impl Rows {
         Ok(Self { columns, batch })
     }
 
+    /// The same rows with only the `chosen` columns, which `columns` describe.
+    pub(crate) fn project(&self, columns: Arc<[Field]>, chosen: &[usize]) -> Self {
+        Self { columns, batch: self.batch.project(chosen) }
+    }
+
     pub(crate) fn from_plain(columns: &[v1::Field], rows: &[v1::Row]) -> Result<Self, Error> {
         let columns = decode_fields(columns)?;
         let mut batch = BatchBuilder::new(columns.iter().map(|field| field.data_type));

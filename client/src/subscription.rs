@@ -1,36 +1,43 @@
 //! Continuous queries.
 
-use std::{fmt, sync::Arc};
+mod builder;
+mod call;
+
+pub use builder::{Start, SubscriptionBuilder};
+
+use std::{mem, sync::Arc};
 
 use streamgrid_model::wire::Malformed;
-use streamgrid_proto::v1::{
-    self, subscribe_response::Response, subscribe_service_client::SubscribeServiceClient,
-};
-use tonic::Streaming;
+use streamgrid_proto::v1;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Client, Error, Field, Rows, rows::decode_fields};
-
-/// Where a subscription begins.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Start {
-    /// With the rows published once it is open.
-    #[default]
-    Now,
-    /// With the oldest rows that the producers still retain.
-    Earliest,
-}
+use crate::{Client, Connection, Error, ErrorKind, Field, Notice, Rows, retry::Retry};
+use call::Call;
 
 /// A running query, which ends when it is dropped.
 ///
 /// Every acknowledged row that matches arrives once, in its producer's order; where that is
-/// impossible, a [`Notice`] says so. Reading slowly holds up nobody else.
+/// impossible, a [`Notice`] says so. Reading slowly holds up nobody else. If the stream breaks, it
+/// is opened [again](Client::retry_for) from the [resume token](Self::resume_token).
 #[derive(Debug)]
 pub struct Subscription {
     client: Client,
+    /// What would go on from here: its `resume` covers just the events that have been handed out.
+    request: v1::SubscribeRequest,
+    /// The rows that the limit still allows.
+    wanted: Option<u64>,
     name: String,
     columns: Arc<[Field]>,
-    responses: Streaming<v1::SubscribeResponse>,
+    retry: Retry,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    Open(Box<Call>),
+    /// A task, so that it gets on whether or not the application is waiting.
+    Reopening(AbortOnDropHandle<Result<(Call, Retry), Error>>),
+    Failed(Error),
 }
 
 /// What a [`Subscription`] yields.
@@ -41,116 +48,119 @@ pub enum Event {
     Rows(Rows),
     /// The result is incomplete, or complete again.
     Notice(Notice),
-}
-
-/// Something that the rows alone do not tell. It displays as a sentence.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Notice {
-    /// What happened.
-    pub kind: NoticeKind,
-    /// The publisher that it happened to.
-    pub publisher: String,
-    /// For a gap: the last position before it.
-    pub after: Option<Position>,
-    /// For a gap: the last position in it, unless nobody knows where the producer's rows ended.
-    pub through: Option<Position>,
-    message: String,
-}
-
-/// The kinds of [`Notice`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum NoticeKind {
-    /// A range of a producer's rows is gone for good. Some of them may have matched the query.
-    Gap,
-    /// A publisher cannot be reached, so its rows are delayed.
-    Stalled,
-    /// A stall is over.
-    Resumed,
-    /// A kind that is newer than this library.
-    Other,
-}
-
-/// A place in one producer's stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Position {
-    /// Grows with each start of the producer's node.
-    pub incarnation: u64,
-    /// Counts the rows of an incarnation, from 1.
-    pub sequence: u64,
+    /// The stream broke, or is back. Then earlier stalls are void, and those that last are
+    /// reported anew.
+    Connection(Connection),
 }
 
 impl Subscription {
-    pub(crate) async fn open(client: Client, sql: &str, start: Start) -> Result<Self, Error> {
-        let start = match start {
-            Start::Now => v1::Start::Now,
-            Start::Earliest => v1::Start::Earliest,
-        };
-        let request = v1::SubscribeRequest {
-            sql: sql.to_owned(),
-            start: start.into(),
-            encoding: v1::Encoding::Batch.into(),
-            ..Default::default()
-        };
-        let responses = SubscribeServiceClient::new(client.channel()).subscribe(request).await;
-        let mut responses = responses.map_err(|status| client.error(&status))?.into_inner();
-        let Some(Response::Subscribed(first)) = client.receive(&mut responses).await?.response
-        else {
-            return Err(Error::malformed(Malformed("`subscribed` did not come first")));
-        };
-        Ok(Self { client, name: first.name, columns: decode_fields(&first.columns)?, responses })
+    async fn open(
+        client: Client,
+        mut request: v1::SubscribeRequest,
+        wanted: Option<u64>,
+    ) -> Result<Self, Error> {
+        request.limit = wanted.unwrap_or(0);
+        let mut call = Call::open(&client, request.clone()).await?;
+        advance(&mut request.resume, call.progress.take());
+        let (name, columns) = (call.name.clone(), call.columns.clone());
+        let state = State::Open(Box::new(call));
+        Ok(Self { client, request, wanted, name, columns, retry: Retry::new(), state })
     }
 
-    /// The name under which the topology shows this consumer.
+    /// The name under which the topology shows this consumer. Each reconnection brings a new one.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The columns of the result.
+    /// The columns of the result. They stay the same when the table gains one.
     pub fn columns(&self) -> &[Field] {
         &self.columns
     }
 
-    /// Waits for the next event. An error ends the subscription.
+    /// The place just after the last event that [`next`](Self::next) returned, for
+    /// [`SubscriptionBuilder::resume`]. Store it together with the effect of those events, and a
+    /// crash of the application repeats none of them.
+    pub fn resume_token(&self) -> &[u8] {
+        &self.request.resume
+    }
+
+    /// Waits for the next event. There is none only once the [limit](SubscriptionBuilder::limit) is
+    /// reached. An error ends the subscription, and leaves its token valid.
     ///
     /// This is cancel safe: no event is lost if the future is dropped.
-    pub async fn next(&mut self) -> Result<Event, Error> {
-        loop {
-            match self.client.receive(&mut self.responses).await?.response {
-                Some(Response::Batch(batch)) => {
-                    return Rows::from_batch(self.columns.clone(), batch).map(Event::Rows);
+    pub async fn next(&mut self) -> Result<Option<Event>, Error> {
+        while self.wanted != Some(0) {
+            match self.step().await {
+                Ok(None) => {}
+                Ok(event) => return Ok(event),
+                Err(error) => {
+                    self.state = State::Failed(error.clone());
+                    return Err(error);
                 }
-                Some(Response::Notice(notice)) => return Ok(Event::Notice(decode_notice(notice))),
-                Some(Response::Subscribed(_) | Response::Rows(_)) => {
-                    return Err(Error::malformed(Malformed("expected a batch or a notice")));
-                }
-                // A newer server's event, which the protocol says to skip.
-                None => {}
             }
         }
+        Ok(None)
+    }
+
+    async fn step(&mut self) -> Result<Option<Event>, Error> {
+        match &mut self.state {
+            State::Open(call) => match call.read(&self.client).await {
+                Ok((event, progress)) => {
+                    if let Some(Event::Rows(rows)) = &event {
+                        self.count(rows)?;
+                    }
+                    advance(&mut self.request.resume, progress);
+                    Ok(event)
+                }
+                // Starting afresh could lose or repeat rows.
+                Err(cause) if self.request.resume.is_empty() => Err(cause),
+                Err(cause) if self.client.retries(&cause) => {
+                    self.reopen(cause.clone());
+                    Ok(Some(Event::Connection(Connection::Lost(cause))))
+                }
+                Err(cause) => Err(cause),
+            },
+            State::Reopening(task) => {
+                let stopped = "the subscription's background task was stopped";
+                let (mut call, retry) = task
+                    .await
+                    .map_err(|_| Error::new(ErrorKind::Internal, stopped.to_owned()))??;
+                advance(&mut self.request.resume, call.progress.take());
+                (self.name, self.retry) = (call.name.clone(), retry);
+                self.state = State::Open(Box::new(call));
+                Ok(Some(Event::Connection(Connection::Restored)))
+            }
+            State::Failed(error) => Err(error.clone()),
+        }
+    }
+
+    fn count(&mut self, rows: &Rows) -> Result<(), Error> {
+        self.retry.progressed();
+        if let Some(wanted) = &mut self.wanted {
+            let left = wanted.checked_sub(rows.len() as u64);
+            *wanted = left.ok_or_else(|| Error::malformed(Malformed("rows exceed the limit")))?;
+        }
+        Ok(())
+    }
+
+    fn reopen(&mut self, cause: Error) {
+        let request =
+            v1::SubscribeRequest { limit: self.wanted.unwrap_or(0), ..self.request.clone() };
+        let (client, columns) = (self.client.clone(), self.columns.clone());
+        let mut retry = mem::replace(&mut self.retry, Retry::new());
+        let task = tokio::spawn(async move {
+            let call =
+                retry.reopen(&client, cause, || Call::open(&client, request.clone())).await?;
+            Ok((call.narrow(columns)?, retry))
+        });
+        self.state = State::Reopening(AbortOnDropHandle::new(task));
     }
 }
 
-fn decode_notice(notice: v1::Notice) -> Notice {
-    let position = |v1::Position { incarnation, sequence }| Position { incarnation, sequence };
-    Notice {
-        kind: match notice.kind() {
-            v1::NoticeKind::Gap => NoticeKind::Gap,
-            v1::NoticeKind::Stalled => NoticeKind::Stalled,
-            v1::NoticeKind::Resumed => NoticeKind::Resumed,
-            _ => NoticeKind::Other,
-        },
-        publisher: notice.publisher,
-        after: notice.after.map(position),
-        through: notice.through.map(position),
-        message: notice.message,
-    }
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+fn advance(token: &mut Vec<u8>, progress: Option<v1::Progress>) {
+    match progress {
+        Some(v1::Progress { token: whole, whole: true }) => *token = whole,
+        Some(v1::Progress { token: more, whole: false }) => token.extend(more),
+        None => {}
     }
 }

@@ -26,7 +26,7 @@ async fn grid() -> (Server, Client) {
 async fn take(subscription: &mut Subscription, count: usize) -> Vec<Value<'static>> {
     let mut values = Vec::new();
     while values.len() < count {
-        match timeout(DEADLINE, subscription.next()).await.unwrap().unwrap() {
+        match timeout(DEADLINE, subscription.next()).await.unwrap().unwrap().unwrap() {
             Event::Rows(rows) => {
                 values.extend(rows.iter().map(|it| it.get(0).unwrap().into_owned()))
             }
@@ -45,7 +45,7 @@ async fn a_lone_row_arrives_without_a_flush_and_is_read_by_index_or_name() {
     publisher.publish(&["a".into(), 1.into(), ts.into()]).await.unwrap();
 
     let event = timeout(DEADLINE, subscription.next()).await.unwrap().unwrap();
-    let Event::Rows(rows) = event else { panic!("{event:?}") };
+    let Some(Event::Rows(rows)) = event else { panic!("{event:?}") };
     let row = rows.iter().next().unwrap();
     assert_eq!((row.get(0), row.named("next")), (Some(ts.into()), Some(2.into())));
     assert_eq!((row.get(2), row.named("n")), (None, None));
@@ -63,7 +63,8 @@ async fn a_tight_loop_delivers_every_row_in_order() {
     assert_eq!(publisher.accepted(), 100_000);
     publisher.close().await.unwrap();
 
-    let mut subscription = client.subscribe_from("SELECT n FROM t", Start::Earliest).await.unwrap();
+    let mut subscription =
+        client.subscription("SELECT n FROM t").start(Start::Earliest).open().await.unwrap();
     assert!(take(&mut subscription, 100_000).await.into_iter().eq((0..100_000).map(Value::from)));
 }
 
@@ -161,9 +162,9 @@ async fn statements_answer_with_a_summary_rows_or_a_kind_of_error() {
 }
 
 #[tokio::test]
-async fn a_node_that_stops_ends_its_streams_with_an_error_worth_retrying() {
+async fn without_retries_a_node_that_stops_ends_its_streams_with_an_error_worth_retrying() {
     let (server, client) = grid().await;
-    let address = server.address().to_string();
+    let (address, client) = (server.address().to_string(), client.retry_for(Duration::ZERO));
     let mut subscription = client.subscribe("SELECT * FROM t").await.unwrap();
     let mut publisher = client.publisher("t").columns(["host"]).open().await.unwrap();
     server.shutdown().await;

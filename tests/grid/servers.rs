@@ -24,6 +24,7 @@ fn assert_unreachable(address: &str) {
         &["sql", "SHOW TABLES"],
         &["publish", "cpu"],
         &["subscribe", "SELECT * FROM cpu"],
+        &["query", "SELECT * FROM cpu"],
         &["explain", "SELECT * FROM cpu"],
         &["topology"],
         &["republisher", "list"],
@@ -54,7 +55,8 @@ fn a_silent_server_is_named_in_one_line() {
 fn a_terminated_node_hands_on_its_rows_and_exits_0() {
     let Grid { nodes: [n1, n2, n3], registry } = Grid::start(TICKS);
     n1.add_republisher("hub", "SELECT * FROM ticks", "n2");
-    let consumer = n3.subscribe("SELECT * FROM ticks", "now");
+    let mut consumer = n3.client(&["subscribe", "SELECT * FROM ticks", "--retry-for", "0"]);
+    consumer.await_stderr(&["subscribed"]);
     let east = n1.ticker("east");
     east.tick(1..=20_000);
     east.exits(0);

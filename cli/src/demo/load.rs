@@ -149,10 +149,12 @@ async fn consume(
     }
 }
 
-fn record(audit: &mut Audit, event: Event) {
+fn record(audit: &mut Audit, event: Option<Event>) {
     match event {
-        Event::Rows(rows) => rows.iter().for_each(|row| audit.check(&Vec::from_iter(row.values()))),
-        Event::Notice(notice) if notice.kind == NoticeKind::Gap => audit.gaps += 1,
+        Some(Event::Rows(rows)) => {
+            rows.iter().for_each(|row| audit.check(&Vec::from_iter(row.values())))
+        }
+        Some(Event::Notice(notice)) if notice.kind == NoticeKind::Gap => audit.gaps += 1,
         _ => {}
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use streamgrid_proto::v1::{Counters, GetTopologyResponse, Source};
 
-use super::{kind_name, state_name};
+use super::{COUNTERS, kind_name, state_name};
 
 pub(super) fn json(grid: &GetTopologyResponse) -> Value {
     let nodes = grid
@@ -46,9 +46,8 @@ fn with_flow(mut object: Value, sources: &[Source], counters: Option<Counters>) 
         leg
     });
     object["sources"] = sources.collect();
-    if let Some(Counters { rows, rejected, repaired, gaps, .. }) = counters {
-        object["counters"] =
-            json!({"rows": rows, "rejected": rejected, "repaired": repaired, "gaps": gaps});
+    if let Some(counters) = counters {
+        object["counters"] = COUNTERS.iter().map(|&(name, read)| (name, read(&counters))).collect();
     }
     object
 }

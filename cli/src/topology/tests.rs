@@ -43,7 +43,13 @@ fn grid() -> GetTopologyResponse {
             r#where: "n = 1".into(),
             node: "n1".into(),
             sources: sources(&[("R2", "n = 1")]),
-            counters: Some(Counters { rows: 6, repaired: 1, ..Counters::default() }),
+            counters: Some(Counters {
+                rows: 6,
+                received: 6,
+                repaired: 1,
+                lag: 2,
+                ..Counters::default()
+            }),
         }],
     }
 }
@@ -68,7 +74,7 @@ table t
 #[test]
 fn the_tree_shows_the_counts_that_were_reported() {
     let tree = tree(&grid());
-    assert!(tree.contains("6 rows, 1 repaired"), "{tree}");
+    assert!(tree.contains("6 rows, 1 repaired, lag 2"), "{tree}");
     assert_eq!(tree.matches("5 sent").count(), 1, "{tree}");
 }
 
@@ -86,7 +92,9 @@ fn json_has_the_shape_that_scripts_read() {
         found["consumers"][0],
         json!({"name": "C", "table": "t", "where": "n = 1", "node": "n1",
                "sources": [{"name": "R2", "where": "n = 1", "rows": 5}],
-               "counters": {"rows": 6, "rejected": 0, "repaired": 1, "gaps": 0}})
+               "counters": {"rows": 6, "received": 6, "rejected": 0, "duplicates": 0, "held": 0,
+                            "repaired": 1, "gaps": 0, "lag": 2, "forwarded": 0, "filtered": 0,
+                            "retained": 0, "expired": 0, "recovered": 0, "agents": 0}})
     );
 }
 

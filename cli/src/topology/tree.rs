@@ -9,7 +9,7 @@ use streamgrid_proto::v1::{
     Consumer, Counters, GetTopologyResponse, Publisher, PublisherState, Source,
 };
 
-use super::{kind_name, state_name};
+use super::{COUNTERS, kind_name, state_name};
 use crate::output::{count, printable, width};
 
 /// Draws each table's hierarchy from the top down, and then its consumers.
@@ -141,14 +141,20 @@ impl Entry<'_> {
         place
     }
 
-    /// `sent` is how many of its rows the reader above it has received.
+    /// `sent` is how many of its rows the reader above it has received. What is zero, or only
+    /// repeats the number of rows, is left out.
     fn counts(&self, sent: Option<u64>) -> String {
         let mut counts = Vec::from_iter(self.counters.map(|counters| count(counters.rows, "row")));
         counts.extend(sent.map(|sent| format!("{sent} sent")));
-        let Counters { rejected, repaired, gaps, .. } = self.counters.unwrap_or_default();
-        counts.extend((rejected > 0).then(|| format!("{rejected} rejected")));
-        counts.extend((repaired > 0).then(|| format!("{repaired} repaired")));
-        counts.extend((gaps > 0).then(|| count(gaps, "gap")));
+        let counters = self.counters.unwrap_or_default();
+        let others = COUNTERS.iter().map(|&(name, read)| (name, read(&counters)));
+        counts.extend(others.filter_map(|(name, n)| match name {
+            _ if n == 0 => None,
+            "rows" | "received" | "retained" if n == counters.rows => None,
+            "duplicates" | "gaps" | "agents" => Some(count(n, name.trim_end_matches('s'))),
+            "lag" => Some(format!("lag {n}")),
+            _ => Some(format!("{n} {name}")),
+        }));
         counts.join(", ")
     }
 }

@@ -1,36 +1,30 @@
-//! Opening a producer, and the two halves of its stream.
+//! Declaring a producer.
 
-use std::{fmt, sync::Arc, time::Instant};
+use std::{fmt, sync::Arc};
 
-use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use streamgrid_model::wire::Malformed;
-use streamgrid_proto::{
-    MAX_PEER_BYTES,
-    v1::{
-        OpenProducer, PublishRequest, PublishResponse, publish_request::Request,
-        publish_response::Response, publish_service_client::PublishServiceClient,
-    },
+use rand::RngExt;
+use streamgrid_proto::v1::OpenProducer;
+use tokio::time::Instant;
+
+use super::{
+    Outbox, Publisher,
+    courier::{Call, Courier, Handlers},
 };
-use tokio::sync::oneshot;
-use tonic::Streaming;
-
-use super::{Outbox, Publisher};
-use crate::{Client, Error, ErrorKind, Rejection, rows::decode_fields};
-
-type Handler = Box<dyn FnMut(Rejection) + Send>;
+use crate::{Client, Connection, Error, Rejection, rows::decode_fields};
 
 /// Declares a producer. Made by [`Client::publisher`].
 #[must_use = "nothing is declared until `open`"]
 pub struct PublisherBuilder {
     client: Client,
     open: OpenProducer,
-    on_rejection: Option<Handler>,
+    handlers: Handlers,
 }
 
 impl PublisherBuilder {
     pub(crate) fn new(client: Client, table: String) -> Self {
-        Self { client, open: OpenProducer { table, ..Default::default() }, on_rejection: None }
+        let open = OpenProducer { table, ..Default::default() };
+        Self { client, open, handlers: Handlers::default() }
     }
 
     /// Names the producer; otherwise the node makes a name up. The same name and view on the same
@@ -59,39 +53,33 @@ impl PublisherBuilder {
     /// Hands each row that the node rejects to `handler`, in order, instead of failing the next
     /// flush. It runs on the runtime, and acknowledgements wait for it.
     pub fn on_rejection(mut self, handler: impl FnMut(Rejection) + Send + 'static) -> Self {
-        self.on_rejection = Some(Box::new(handler));
+        self.handlers.rejection = Some(Box::new(handler));
+        self
+    }
+
+    /// Tells `handler` when the stream breaks and when it is back, instead of logging that through
+    /// `tracing`. It runs on the runtime.
+    pub fn on_connection(mut self, handler: impl FnMut(Connection) + Send + 'static) -> Self {
+        self.handlers.connection = Some(Box::new(handler));
         self
     }
 
     /// Registers the producer.
     pub async fn open(self) -> Result<Publisher, Error> {
-        let Self { client, open, on_rejection } = self;
-
-        // The transport's own task pulls each batch from the outbox, at the last moment. There is
-        // no outbox until the node has named the columns.
-        let (hand_over, handed_over) = oneshot::channel::<Arc<Mutex<Outbox>>>();
-        let batches = stream::once(handed_over)
-            .flat_map(stream::iter)
-            .flat_map(|outbox| stream::poll_fn(move |cx| outbox.lock().poll_batch(cx)))
-            .map(|batch| Request::Batch((&batch).into()));
-        let requests = stream::iter([Request::Open(open)])
-            .chain(batches)
-            .map(|request| PublishRequest { request: Some(request), number: 0 });
-
-        let mut service =
-            PublishServiceClient::new(client.channel()).max_decoding_message_size(MAX_PEER_BYTES);
-        let responses = service.publish(requests.boxed()).await;
-        let mut responses = responses.map_err(|status| client.error(&status))?.into_inner();
-        let Some(Response::Opened(opened)) = client.receive(&mut responses).await?.response else {
-            return Err(Error::malformed(Malformed("`opened` did not come first")));
-        };
-
+        let Self { client, mut open, handlers } = self;
+        let id = uuid::Builder::from_random_bytes(client.random().random()).into_uuid();
+        open.client_id = id.to_string();
+        let (call, opened) = Call::open(&client, open.clone()).await?;
         let columns = decode_fields(&opened.columns)?;
+
+        // Later streams ask for just what this one got, whatever has become of the table.
+        open.name.clone_from(&opened.name);
+        open.table_id = opened.table.map(|table| table.id).unwrap_or_default();
+        (open.columns, open.types) =
+            opened.columns.into_iter().map(|field| (field.name, field.r#type)).unzip();
+
         let outbox = Arc::new(Mutex::new(Outbox::new(columns.clone())));
-        // If the transport has gone, reading the responses will say why.
-        hand_over.send(outbox.clone()).ok();
-        let acks = Acks { client, responses, outbox: outbox.clone(), on_rejection };
-        tokio::spawn(acks.run());
+        tokio::spawn(Courier::new(client, open, outbox.clone(), handlers).run(call));
         Ok(Publisher {
             name: opened.name,
             columns,
@@ -106,50 +94,5 @@ impl PublisherBuilder {
 impl fmt::Debug for PublisherBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PublisherBuilder").field("open", &self.open).finish_non_exhaustive()
-    }
-}
-
-/// The task that reads the node's answers.
-struct Acks {
-    client: Client,
-    responses: Streaming<PublishResponse>,
-    outbox: Arc<Mutex<Outbox>>,
-    on_rejection: Option<Handler>,
-}
-
-impl Acks {
-    async fn run(mut self) {
-        let error = loop {
-            if let Err(error) = self.read_one().await {
-                break error;
-            }
-        };
-        self.outbox.lock().end(error);
-    }
-
-    async fn read_one(&mut self) -> Result<(), Error> {
-        let Some(Response::Ack(ack)) = self.client.receive(&mut self.responses).await?.response
-        else {
-            return Ok(());
-        };
-        let rejections = self.outbox.lock().trace(ack).map_err(Error::malformed)?;
-        let rejected = rejections.len();
-        // Rejections are delivered before the batch is settled, so that a flush comes after them.
-        for rejection in rejections {
-            match &mut self.on_rejection {
-                Some(handler) => handler(rejection),
-                None => self.outbox.lock().keep(rejection),
-            }
-        }
-        self.outbox.lock().settle(rejected);
-        Ok(())
-    }
-}
-
-/// If the handler panics or the runtime stops, the caller must not wait for ever.
-impl Drop for Acks {
-    fn drop(&mut self) {
-        let message = "the publisher's background task was stopped".to_owned();
-        self.outbox.lock().end(Error::new(ErrorKind::Internal, message));
     }
 }

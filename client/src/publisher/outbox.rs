@@ -3,6 +3,8 @@
 //! A row is in the one *waiting* batch, then in a batch *in flight*, until that is settled. Both
 //! stages are bounded. Few batches may be in flight, so under load the waiting one grows while it
 //! waits for its turn, and otherwise a row leaves at once. Each side is woken only if it sleeps.
+//!
+//! Batches in flight outlive a stream: the next one sends them first, under the same numbers.
 
 use std::{
     collections::VecDeque,
@@ -26,6 +28,13 @@ const FULL_BYTES: usize = 1 << 20;
 const WINDOW: usize = 2;
 /// A full batch gains nothing by waiting, and a long link needs more in flight.
 const FULL_WINDOW: usize = 8;
+const _: () = assert!(FULL_WINDOW <= 32, "a node remembers the outcome of 32 messages");
+
+/// A batch that has been sent and not settled.
+pub(super) struct Flight {
+    batch: Batch,
+    numbers: Vec<u64>,
+}
 
 pub(super) struct Outbox {
     columns: Arc<[Field]>,
@@ -33,8 +42,14 @@ pub(super) struct Outbox {
     waiting_bytes: usize,
     /// The caller's number for each waiting row.
     numbers: Vec<u64>,
-    /// The same for each batch in flight, oldest first.
-    in_flight: VecDeque<Vec<u64>>,
+    /// Oldest first.
+    in_flight: VecDeque<Flight>,
+    /// How many batches came before those.
+    settled: u64,
+    /// Counts the streams that have broken, whose transport may still ask for batches.
+    stream: u64,
+    /// How many of the batches in flight the current stream has taken.
+    sent: usize,
     accepted: u64,
     /// The first rejection that nobody has been told of, and how many there are.
     unreported: Option<(Rejection, u64)>,
@@ -53,6 +68,9 @@ impl Outbox {
             waiting_bytes: 0,
             numbers: Vec::new(),
             in_flight: VecDeque::new(),
+            settled: 0,
+            stream: 0,
+            sent: 0,
             accepted: 0,
             unreported: None,
             closed: false,
@@ -108,7 +126,7 @@ impl Outbox {
     }
 
     pub(super) fn poll_flush(&mut self, cx: &Context<'_>) -> Poll<Result<(), Error>> {
-        if self.waiting.is_empty() && self.in_flight.is_empty() {
+        if self.is_empty() {
             let unreported = self.unreported.take();
             Poll::Ready(unreported.map_or(Ok(()), |(first, n)| Err(Error::rejected(first, n))))
         } else {
@@ -137,26 +155,60 @@ impl Outbox {
 
 /// The connection's side.
 impl Outbox {
-    /// The next batch to send, or `None` after the last.
-    pub(super) fn poll_batch(&mut self, cx: &Context<'_>) -> Poll<Option<Batch>> {
-        if self.ended.is_some() || (self.closed && self.waiting.is_empty()) {
+    /// The name of the current stream.
+    pub(super) fn stream(&self) -> u64 {
+        self.stream
+    }
+
+    /// The next batch for `stream` to send and its number, or `None` after the last.
+    pub(super) fn poll_batch(
+        &mut self,
+        cx: &Context<'_>,
+        stream: u64,
+    ) -> Poll<Option<(u64, Batch)>> {
+        if self.ended.is_some() || stream != self.stream {
             return Poll::Ready(None);
         }
-        if !self.may_send() {
-            self.sender = Some(cx.waker().clone());
-            return Poll::Pending;
+        if self.sent == self.in_flight.len() {
+            if self.closed && self.waiting.is_empty() {
+                return Poll::Ready(None);
+            }
+            if !self.may_send() {
+                return self.park_sender(cx);
+            }
+            let next = Vec::with_capacity(self.numbers.len());
+            let (batch, numbers) = (self.take_waiting(), mem::replace(&mut self.numbers, next));
+            self.in_flight.push_back(Flight { batch, numbers });
+            wake(&mut self.caller);
         }
-        let next = Vec::with_capacity(self.numbers.len());
-        self.in_flight.push_back(mem::replace(&mut self.numbers, next));
-        wake(&mut self.caller);
-        Poll::Ready(Some(self.take_waiting()))
+        let batch = self.in_flight[self.sent].batch.clone();
+        self.sent += 1;
+        Poll::Ready(Some((self.settled + self.sent as u64, batch)))
+    }
+
+    /// The current stream has broken.
+    pub(super) fn rewind(&mut self) {
+        self.stream += 1;
+        self.sent = 0;
+        wake(&mut self.sender);
+    }
+
+    /// Whether no stream is needed any more.
+    pub(super) fn is_done(&self) -> bool {
+        self.closed && self.is_empty()
+    }
+
+    /// Waits for that, in the place of a stream.
+    pub(super) fn poll_done(&mut self, cx: &Context<'_>) -> Poll<()> {
+        if self.is_done() { Poll::Ready(()) } else { self.park_sender(cx) }
     }
 
     /// The rejections in the answer to the oldest batch in flight, under the caller's numbers.
     pub(super) fn trace(&self, ack: Ack) -> Result<Vec<Rejection>, Malformed> {
         const MISFIT: Malformed = Malformed("an acknowledgement does not fit its batch");
         let answered = ack.accepted as usize + ack.rejections.len();
-        let numbers = self.in_flight.front().filter(|rows| rows.len() == answered).ok_or(MISFIT)?;
+        let oldest = self.in_flight.front().filter(|_| self.sent > 0).map(|it| &it.numbers);
+        let numbers = oldest.filter(|numbers| numbers.len() == answered).ok_or(MISFIT)?;
         let rejections = ack.rejections.into_iter().map(|rejection| {
             Ok(Rejection {
                 row: *numbers.get(rejection.row as usize).ok_or(MISFIT)?,
@@ -176,22 +228,36 @@ impl Outbox {
         *count += 1;
     }
 
-    /// Forgets the oldest batch in flight, of which all but `rejected` rows were stored.
-    pub(super) fn settle(&mut self, rejected: usize) {
-        let rows = self.in_flight.pop_front().map_or(0, |numbers| numbers.len() - rejected);
-        self.accepted += rows as u64;
+    /// Gives up the oldest batch in flight, of which all but `rejected` rows were stored, to be
+    /// freed outside the lock.
+    pub(super) fn settle(&mut self, rejected: usize) -> Option<Flight> {
+        let flight = self.in_flight.pop_front()?;
+        self.accepted += (flight.numbers.len() - rejected) as u64;
+        self.settled += 1;
+        self.sent -= 1;
         if self.may_send() {
             wake(&mut self.sender);
         } else if self.in_flight.is_empty() {
             wake(&mut self.caller);
         }
+        Some(flight)
     }
 
-    /// The stream is over. The first cause stands.
+    /// There will be no other stream. The first cause stands.
     pub(super) fn end(&mut self, cause: Error) {
-        self.ended.get_or_insert(cause);
+        let in_doubt = self.in_flight.iter().map(|flight| flight.numbers.len()).sum();
+        self.ended.get_or_insert_with(|| cause.leaving(in_doubt, self.numbers.len()));
         wake(&mut self.caller);
         wake(&mut self.sender);
+    }
+
+    fn park_sender<T>(&mut self, cx: &Context<'_>) -> Poll<T> {
+        self.sender = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.in_flight.is_empty()
     }
 
     fn take_waiting(&mut self) -> Batch {
@@ -223,91 +289,4 @@ fn refusal(row: u64, column: Option<&Field>, reason: String) -> Error {
 }
 
 #[cfg(test)]
-mod tests {
-    use streamgrid_proto::v1;
-
-    use super::*;
-    use crate::{DataType, ErrorKind};
-
-    fn cx() -> Context<'static> {
-        Context::from_waker(Waker::noop())
-    }
-
-    fn outbox() -> Outbox {
-        Outbox::new([Field::new("host", DataType::Text), Field::new("n", DataType::BigInt)].into())
-    }
-
-    fn push(outbox: &mut Outbox, number: u64, host: &str) -> bool {
-        outbox.poll_push(&cx(), number, &[host.into(), 1.into()]).map(Result::unwrap).is_ready()
-    }
-
-    fn send(outbox: &mut Outbox) -> Option<usize> {
-        match outbox.poll_batch(&cx()) {
-            Poll::Ready(batch) => Some(batch.unwrap().len()),
-            Poll::Pending => None,
-        }
-    }
-
-    #[test]
-    fn rows_leave_at_once_until_the_window_closes_and_then_together() {
-        let mut outbox = outbox();
-        let sent = [1, 2, 3, 4, 5].map(|number| {
-            push(&mut outbox, number, "a");
-            send(&mut outbox)
-        });
-        assert_eq!(sent, [Some(1), Some(1), None, None, None]);
-        outbox.settle(0);
-        assert_eq!(send(&mut outbox), Some(3));
-    }
-
-    #[test]
-    fn a_silent_node_stops_the_caller_at_a_bound() {
-        for (host, rows) in [("a".to_owned(), FULL_ROWS), ("a".repeat(FULL_BYTES / 4), 4)] {
-            let mut outbox = outbox();
-            let mut taken = 0;
-            loop {
-                if push(&mut outbox, 0, &host) {
-                    taken += 1;
-                } else if send(&mut outbox).is_none() {
-                    break;
-                }
-            }
-            assert_eq!(taken, rows * (FULL_WINDOW + 1));
-        }
-    }
-
-    #[test]
-    fn refused_rows_neither_fill_the_batch_nor_leave_text_in_it() {
-        let mut outbox = outbox();
-        let row = ["a".repeat(FULL_BYTES / 2).into(), true.into()];
-        for _ in 0..4 {
-            assert!(matches!(outbox.poll_push(&cx(), 1, &row), Poll::Ready(Err(_))));
-        }
-        assert_eq!(outbox.waiting.bytes(), 0);
-    }
-
-    #[test]
-    fn an_acknowledgement_must_account_for_every_row() {
-        let mut outbox = outbox();
-        push(&mut outbox, 10, "a");
-        push(&mut outbox, 20, "b");
-        send(&mut outbox);
-        let ack = |accepted, row| Ack {
-            accepted,
-            rejections: vec![v1::Rejection { row, ..Default::default() }],
-        };
-        assert_eq!(outbox.trace(ack(1, 1)).unwrap()[0].row, 20);
-        assert!(outbox.trace(ack(0, 1)).is_err());
-        assert!(outbox.trace(ack(1, 2)).is_err());
-    }
-
-    #[test]
-    fn a_flush_fails_if_the_stream_ends_before_the_acknowledgement() {
-        let mut outbox = outbox();
-        push(&mut outbox, 1, "a");
-        send(&mut outbox);
-        assert!(outbox.poll_flush(&cx()).is_pending());
-        outbox.end(Error::new(ErrorKind::Unavailable, "gone".to_owned()));
-        assert!(matches!(outbox.poll_flush(&cx()), Poll::Ready(Err(e)) if e.is_retryable()));
-    }
-}
+mod tests;

@@ -45,11 +45,9 @@ impl Process {
         assert_eq!(found, Vec::from_iter(numbers), "the ticks of {site}");
     }
 
-    /// What a consumer has said since `subscribed`.
+    /// The notices that a consumer has had.
     pub(crate) fn notices(&self) -> Vec<String> {
-        let stderr = self.stderr();
-        let lines = stderr.lines().skip_while(|line| !line.starts_with("subscribed"));
-        lines.skip(1).map(str::to_owned).collect()
+        self.stderr().lines().filter(|line| line.starts_with("notice")).map(str::to_owned).collect()
     }
 
     /// The notices of rows that a consumer will never get.
