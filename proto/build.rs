@@ -4,12 +4,13 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
 
-const FILES: [&str; 5] = [
+const FILES: &[&str] = &[
     "streamgrid/v1/admin.proto",
     "streamgrid/v1/publish.proto",
     "streamgrid/v1/subscribe.proto",
     "streamgrid/peer/v1/link.proto",
     "streamgrid/peer/v1/registry.proto",
+    "streamgrid/store/v1/log.proto",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

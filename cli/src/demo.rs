@@ -34,11 +34,15 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(crate) async fn run(self) -> Result<()> {
-        let registry = Server::registry(ANY_PORT).await?;
+        let registry = Server::registry(ANY_PORT, None).await?;
         let (mut servers, mut nodes) = (Vec::new(), Vec::new());
         for name in NODES {
-            let config =
-                NodeConfig { name: Some(name.into()), listen: ANY_PORT.into(), advertise: None };
+            let config = NodeConfig {
+                name: Some(name.into()),
+                listen: ANY_PORT.into(),
+                advertise: None,
+                data: None,
+            };
             let server = Server::node(config, vec![registry.address().to_string()]).await?;
             nodes.push(Remote::connect(&server.address().to_string()).await?);
             servers.push(server);

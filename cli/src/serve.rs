@@ -1,5 +1,7 @@
 //! `up`, `registry` and `node`.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use clap::Args;
 use streamgrid_node::{NodeConfig, Server, StartError};
@@ -17,6 +19,8 @@ pub(crate) struct Registry {
     /// Where to listen; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7655")]
     listen: String,
+    #[command(flatten)]
+    storage: Storage,
 }
 
 #[derive(Debug, Args)]
@@ -30,7 +34,7 @@ pub(crate) struct Node {
 
 #[derive(Debug, Args)]
 struct NodeOptions {
-    /// The node's name in the grid [default: its advertised address]
+    /// The node's name in the grid [default: as at its last start, or else its advertised address]
     #[arg(long)]
     name: Option<String>,
     /// Where to listen; port 0 picks a free one
@@ -39,8 +43,17 @@ struct NodeOptions {
     /// Where other nodes reach this one [default: where it listens]
     #[arg(long, value_name = "ADDR")]
     advertise: Option<String>,
-    /// Keep everything in memory, without a warning that it is lost on exit
-    #[arg(long)]
+    #[command(flatten)]
+    storage: Storage,
+}
+
+#[derive(Debug, Args)]
+struct Storage {
+    /// The data directory, which no other server may use
+    #[arg(long, value_name = "DIR", default_value = "./streamgrid-data")]
+    data: PathBuf,
+    /// Keep everything in memory instead, and lose it on exit
+    #[arg(long, conflicts_with = "data")]
     memory: bool,
 }
 
@@ -52,7 +65,7 @@ impl Up {
 
 impl Registry {
     pub(crate) async fn run(self) -> Result<()> {
-        serve(Server::registry(&self.listen)).await
+        serve(Server::registry(&self.listen, self.storage.directory().as_deref())).await
     }
 }
 
@@ -64,13 +77,14 @@ impl Node {
 
 impl NodeOptions {
     fn into_config(self) -> NodeConfig {
-        let Self { name, listen, advertise, memory } = self;
-        if !memory {
-            tracing::warn!(
-                "nothing is kept on disk, so all is lost on exit; --memory accepts that"
-            );
-        }
-        NodeConfig { name, listen, advertise }
+        let Self { name, listen, advertise, storage } = self;
+        NodeConfig { name, listen, advertise, data: storage.directory() }
+    }
+}
+
+impl Storage {
+    fn directory(self) -> Option<PathBuf> {
+        (!self.memory).then_some(self.data)
     }
 }
 

@@ -58,6 +58,20 @@ impl Batch {
         Self::new(self.len, columns.iter().map(|&index| self.columns[index].clone()).collect())
     }
 
+    /// If it does not begin with columns of these types: the same rows, with NULL in those it lacks.
+    pub fn padded(&self, types: impl Iterator<Item = DataType>) -> Option<Self> {
+        let mut padded = None;
+        for (index, data_type) in types.enumerate() {
+            if self.columns.get(index).is_none_or(|column| column.data_type() != data_type) {
+                let mut nulls = ColumnBuilder::new(data_type);
+                nulls.pad(self.len);
+                let Self { columns, .. } = padded.get_or_insert_with(|| self.clone());
+                columns.splice(index..columns.len().min(index + 1), [Arc::new(nulls.finish())]);
+            }
+        }
+        padded
+    }
+
     /// The memory that the values take.
     pub fn bytes(&self) -> usize {
         self.columns.iter().map(|column| column.bytes()).sum()
@@ -111,12 +125,19 @@ impl BatchBuilder {
         Ok(())
     }
 
-    /// Appends some rows of `source`, which has columns of the same types.
+    /// Appends some rows of `source`. Rows from before a column was added lack it, and get NULL.
     pub fn extend<'a>(&mut self, source: impl Iterator<Item = &'a Column>, rows: Range<usize>) {
-        for (to, from) in self.columns.iter_mut().zip(source) {
-            to.extend(from, rows.clone());
+        for (index, from) in source.enumerate() {
+            if index == self.columns.len() {
+                self.columns.push(ColumnBuilder::new(from.data_type()));
+                self.columns[index].pad(self.len);
+            }
+            if self.columns[index].column().data_type() == from.data_type() {
+                self.columns[index].extend(from, rows.clone());
+            }
         }
         self.len += rows.len();
+        self.columns.iter_mut().for_each(|column| column.pad(self.len));
     }
 
     /// The memory that the values take.
@@ -168,6 +189,24 @@ mod tests {
         let texts: Vec<_> = rows(&target).iter().map(|row| row[0].to_string()).collect();
         assert_eq!(texts, ["y", "x", "NULL", "y", "x", "y", "x"]);
         assert_eq!(rows(&target)[6][1], 2.0.into());
+    }
+
+    #[test]
+    fn rows_from_before_a_column_was_added_have_null_in_it() {
+        let mut wide = builder();
+        wide.push([Value::from("new"), 1.into()]).unwrap();
+        let mut narrow = BatchBuilder::new([DataType::Text]);
+        narrow.push([Value::from("old")]).unwrap();
+        let (old, new) = (["old".into(), Value::Null], ["new".into(), 1.0.into()]);
+
+        let mut both = BatchBuilder::new([]);
+        for part in [&narrow, &wide, &narrow] {
+            both.extend(part.columns(), 0..1);
+        }
+        assert_eq!(rows(&both.finish()), [old.clone(), new, old.clone()]);
+        let (narrow, wide) = (narrow.finish(), wide.finish());
+        assert_eq!(rows(&narrow.padded(wide.types()).unwrap()), [old]);
+        assert!(wide.padded(narrow.types()).is_none());
     }
 
     #[test]

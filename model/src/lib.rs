@@ -14,6 +14,6 @@ pub use batch::{Batch, BatchBuilder, MAX_BATCH_ROWS};
 pub use column::{Column, ColumnBuilder, Dictionary, TypeMismatch, Values};
 pub use condition::{Channels, Condition, ConditionIndex, Inexact, satisfiable};
 pub use expr::{Arithmetic, Comparison, EvalError, Expr, Pattern, compare_bigint_with_double};
-pub use schema::{Field, Schema, Table, TableOptions, UnknownColumn};
+pub use schema::{Field, Schema, SyncPolicy, Table, TableOptions, UnknownColumn};
 pub use time::{InvalidTimestamp, Timestamp};
 pub use value::{DataType, Value, ordinal_of_double};

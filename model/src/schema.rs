@@ -3,7 +3,7 @@
 mod options;
 
 pub(crate) use options::InvalidOption;
-pub use options::TableOptions;
+pub use options::{SyncPolicy, TableOptions};
 
 use std::{
     collections::{BTreeMap, HashMap},

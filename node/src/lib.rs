@@ -2,6 +2,7 @@
 //! retries, so that agents and applications can be thin clients.
 
 mod address;
+mod data;
 mod host;
 mod lease;
 mod peers;

@@ -1,6 +1,12 @@
 //! Starting and stopping a process's servers.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use streamgrid_proto::{
     CONNECTION_WINDOW, DESCRIPTORS, MAX_FRAME_BYTES, MAX_PEER_BYTES, MAX_REQUEST_BYTES,
@@ -24,7 +30,7 @@ use tonic::{
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{address, host::Host, lease, peers::Registries, service::Service};
+use crate::{address, data::DataDir, host::Host, lease, peers::Registries, service::Service};
 
 /// How long a stopping node waits for subscribers to read what it holds.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -35,12 +41,14 @@ const LINGER: Duration = Duration::from_secs(1);
 /// How a node is started.
 #[derive(Clone, Debug)]
 pub struct NodeConfig {
-    /// Unique in the grid. By default, the advertised address.
+    /// Unique in the grid. By default, the one in the data directory, or else the advertised address.
     pub name: Option<String>,
     /// `HOST:PORT`. Port 0 picks a free one.
     pub listen: String,
     /// Where other nodes reach this one. By default, where it listens.
     pub advertise: Option<String>,
+    /// The data directory. Without one, everything is kept in memory.
+    pub data: Option<PathBuf>,
 }
 
 /// Why a server did not start.
@@ -63,6 +71,27 @@ pub enum StartError {
         "other nodes cannot dial {0}; give the address at which they reach this node with --advertise"
     )]
     Wildcard(String),
+    /// The data directory cannot be read or written.
+    #[error("cannot use the data directory {}: {cause}", path.display())]
+    Data {
+        /// As it was given.
+        path: PathBuf,
+        /// What went wrong.
+        cause: io::Error,
+    },
+    /// Another server has the data directory.
+    #[error("the data directory {} is in use by another process; give each server its own with --data", .0.display())]
+    Locked(PathBuf),
+    /// A later version has written the data directory.
+    #[error("the data directory {} has format {found}, which is newer than this version's {known}", path.display())]
+    NewerFormat {
+        /// As it was given.
+        path: PathBuf,
+        /// The directory's format.
+        found: u32,
+        /// The newest that this version reads.
+        known: u32,
+    },
     /// The registry will not have this node.
     #[error("the registry refuses this node: {0}")]
     Refused(String),
@@ -77,19 +106,20 @@ pub struct Server {
     services: Vec<&'static str>,
     stop: CancellationToken,
     tasks: JoinSet<()>,
+    data: Option<DataDir>,
 }
 
 impl Server {
-    /// Starts a registry.
-    pub async fn registry(listen: &str) -> Result<Self, StartError> {
-        let mut starting = Starting::listen(listen).await?;
-        starting.add_registry();
+    /// Starts a registry that keeps its catalog in the directory `data`, or else in memory.
+    pub async fn registry(listen: &str, data: Option<&Path>) -> Result<Self, StartError> {
+        let mut starting = Starting::listen(listen, data).await?;
+        starting.add_registry()?;
         starting.serve().await
     }
 
     /// Starts a node, and waits until one of the `registries` has taken it in.
     pub async fn node(config: NodeConfig, registries: Vec<String>) -> Result<Self, StartError> {
-        let mut starting = Starting::listen(&config.listen).await?;
+        let mut starting = Starting::listen(&config.listen, config.data.as_deref()).await?;
         let service = starting.add_node(config, &registries)?;
         starting.add_admin(service);
         starting.serve().await
@@ -97,8 +127,8 @@ impl Server {
 
     /// Starts a registry and a node on one port.
     pub async fn up(config: NodeConfig) -> Result<Self, StartError> {
-        let mut starting = Starting::listen(&config.listen).await?;
-        starting.add_registry();
+        let mut starting = Starting::listen(&config.listen, config.data.as_deref()).await?;
+        starting.add_registry()?;
         starting.add_node(config, &[address::own(starting.server.address)])?;
         starting.serve().await
     }
@@ -147,7 +177,8 @@ struct Starting {
 }
 
 impl Starting {
-    async fn listen(address: &str) -> Result<Self, StartError> {
+    async fn listen(address: &str, data: Option<&Path>) -> Result<Self, StartError> {
+        let data = data.map(DataDir::open).transpose()?;
         let failed = |cause| StartError::Listen { address: address.to_owned(), cause };
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         let (health, health_service) = tonic_health::server::health_reporter();
@@ -171,17 +202,24 @@ impl Starting {
             services: vec![""],
             stop: CancellationToken::new(),
             tasks: JoinSet::new(),
+            data,
         };
         Ok(Self { server, listener, routes })
     }
 
-    fn add_registry(&mut self) {
-        let registry = Registry::default();
+    fn add_registry(&mut self) -> Result<(), StartError> {
+        let registry = match &self.server.data {
+            Some(data) => {
+                Registry::open(Some(&data.catalog())).map_err(|cause| data.error(cause))?
+            }
+            None => Registry::default(),
+        };
         self.routes.add_service(
             RegistryServiceServer::new(registry.clone()).max_decoding_message_size(MAX_PEER_BYTES),
         );
         self.add_admin(registry.clone());
         self.server.tasks.spawn(registry.run(self.server.stop.clone().cancelled_owned()));
+        Ok(())
     }
 
     fn add_admin<T: AdminService>(&mut self, admin: T) {

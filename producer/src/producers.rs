@@ -173,11 +173,7 @@ impl Session {
         let after = state.head;
         state.head.sequence += count as u64;
         state.active = state.active.max(now);
-        let rows = Rows {
-            batch: admitted.batch.clone(),
-            sequences: (after.sequence + 1..state.head.sequence + 1).collect(),
-            arrivals: vec![state.active.as_nanos(); count],
-        };
+        let rows = Rows::numbered(admitted.batch.clone(), after.sequence + 1, state.active);
         let span = Span { kind: SpanKind::Rows, after, through: state.head, rows: count };
         let mut log = self.log.lock();
         if log.is_closed() {

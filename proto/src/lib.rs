@@ -17,11 +17,18 @@ mod generated {
             tonic::include_proto!("streamgrid.peer.v1");
         }
     }
+
+    pub(crate) mod store {
+        /// What a data directory holds, package `streamgrid.store.v1`.
+        pub mod v1 {
+            tonic::include_proto!("streamgrid.store.v1");
+        }
+    }
 }
 
-pub use generated::{peer::v1 as peer, v1};
+pub use generated::{peer::v1 as peer, store::v1 as store, v1};
 
-/// The encoded `FileDescriptorSet` of both packages, for server reflection.
+/// The encoded `FileDescriptorSet` of all packages, for server reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
 /// The largest message that a node takes from a client.

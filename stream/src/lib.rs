@@ -9,6 +9,7 @@
 //! [`serve`] and [`Subscriber`] drive them.
 
 mod ambient;
+mod file;
 mod frame;
 mod log;
 mod merge;
@@ -22,6 +23,7 @@ mod subscriber;
 mod wire;
 
 pub use ambient::{Ambient, blocking, new_id, now};
+pub use file::{load_message, replace_file, save_message};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
 pub use log::{Log, SharedLog};
 pub use merge::{Action, Counters, Holders, LinkId, Merge, Release, Standing, TICK};

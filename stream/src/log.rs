@@ -70,7 +70,7 @@ impl Log {
     /// Adds spans, whose rows lie end to end in `rows`. Each continues its producer's track, or
     /// begins it. Older rows make room; what is added is kept even if it alone is over the limit.
     pub fn append(&mut self, spans: &[(Arc<Producer>, Span)], rows: &Arc<Rows>, now: Timestamp) {
-        let room = self.table.options.retention_bytes.saturating_sub(rows.bytes() as u64);
+        let room = self.table.options.capacity(false).saturating_sub(rows.bytes() as u64);
         while self.bytes() as u64 > room && self.drop_oldest() {}
 
         let mut place = self.blocks.store(rows);
@@ -89,8 +89,8 @@ impl Log {
             row += span.rows;
             let chunk = match span.kind {
                 SpanKind::Rows if span.rows > 0 => Some(Chunk {
-                    last: Position { sequence: rows.sequences[row - 1], ..span.through },
-                    arrival: Timestamp::from_nanos(rows.arrivals[row - 1]),
+                    last: Position { sequence: rows.sequence(row - 1), ..span.through },
+                    arrival: rows.arrival(row - 1),
                     content: Content::Rows(place.split_front(span.rows)),
                 }),
                 SpanKind::Lost => Some(Chunk {

@@ -1,5 +1,9 @@
 //! Places in a producer's stream.
 
+use std::ops::Range;
+
+use crate::rows::Series;
+
 /// A place in one producer's stream, just after the row with this sequence number.
 ///
 /// Incarnations follow one another in a single order, so one cursor per producer reads them oldest
@@ -24,8 +28,9 @@ impl Position {
         Self { incarnation, sequence: 0 }
     }
 
-    /// How many of `sequences`, which ascend within `incarnation`, lie at or before this position.
-    pub(crate) fn rank(self, incarnation: u64, sequences: &[u64]) -> usize {
-        sequences.partition_point(|&sequence| Self { incarnation, sequence } <= self)
+    /// How many of these `rows`, which ascend within `incarnation`, lie at or before this position.
+    pub(crate) fn rank(self, incarnation: u64, sequences: &Series, rows: Range<usize>) -> usize {
+        sequences
+            .partition_point(rows, |n| Self { incarnation, sequence: n.cast_unsigned() } <= self)
     }
 }

@@ -1,39 +1,72 @@
 //! Batches whose rows keep their identity from the producer to the consumer.
 
+mod series;
+
 use std::{mem, ops::Range, sync::Arc};
 
-use streamgrid_model::{Batch, BatchBuilder, Column, DataType};
+use streamgrid_model::{Batch, BatchBuilder, Column, DataType, Timestamp};
+
+use crate::Position;
+pub(crate) use series::Series;
 
 /// A batch, with each row's sequence number and time of arrival at its producer's node.
 #[derive(Debug, Default)]
 pub struct Rows {
     /// The values.
     pub batch: Batch,
-    /// One per row.
-    pub sequences: Vec<u64>,
-    /// One per row, in nanoseconds. They never fall within a producer's incarnation.
-    pub arrivals: Vec<i64>,
+    pub(crate) sequences: Series,
+    /// In nanoseconds. They never fall within a producer's incarnation.
+    pub(crate) arrivals: Series,
 }
 
-/// What a row's sequence number and arrival take.
-const IDENTITY_BYTES: usize = 16;
-
 impl Rows {
+    /// Rows that arrived together, numbered from `first`.
+    pub fn numbered(batch: Batch, first: u64, arrival: Timestamp) -> Self {
+        let mut rows = Self { batch, ..Self::default() };
+        rows.sequences.push(first.cast_signed(), 1, rows.batch.len());
+        rows.arrivals.push(arrival.as_nanos(), 0, rows.batch.len());
+        rows
+    }
+
+    /// The rows of all the `parts`, end to end.
+    pub fn concat(parts: impl IntoIterator<Item = Self>) -> Arc<Self> {
+        let mut gather = Gather::default();
+        for rows in parts {
+            gather.push(Slice { range: 0..rows.len(), rows: Arc::new(rows) });
+        }
+        gather.finish()
+    }
+
+    /// A row's number within its producer's incarnation.
+    pub fn sequence(&self, row: usize) -> u64 {
+        self.sequences.get(row).cast_unsigned()
+    }
+
+    /// When a row reached its producer's node.
+    pub fn arrival(&self, row: usize) -> Timestamp {
+        Timestamp::from_nanos(self.arrivals.get(row))
+    }
+
     pub(crate) fn len(&self) -> usize {
-        self.sequences.len()
+        self.batch.len()
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.batch.bytes() + IDENTITY_BYTES * self.len()
+        self.batch.bytes() + self.sequences.bytes() + self.arrivals.bytes()
     }
 
     /// The selected rows of `batch`, which is this one or a projection of it.
     pub(crate) fn take(&self, batch: &Batch, selection: &[u32]) -> Self {
         Self {
             batch: batch.take(selection),
-            sequences: selection.iter().map(|&row| self.sequences[row as usize]).collect(),
-            arrivals: selection.iter().map(|&row| self.arrivals[row as usize]).collect(),
+            sequences: self.sequences.take(selection),
+            arrivals: self.arrivals.take(selection),
         }
+    }
+
+    /// The same rows with other columns.
+    pub(crate) fn with_batch(&self, batch: Batch) -> Self {
+        Self { batch, sequences: self.sequences.clone(), arrivals: self.arrivals.clone() }
     }
 }
 
@@ -41,13 +74,17 @@ impl Rows {
 #[derive(Debug)]
 pub(crate) struct RowsBuilder {
     batch: BatchBuilder,
-    pub(crate) sequences: Vec<u64>,
-    pub(crate) arrivals: Vec<i64>,
+    pub(crate) sequences: Series,
+    pub(crate) arrivals: Series,
 }
 
 impl RowsBuilder {
     pub(crate) fn new(types: impl IntoIterator<Item = DataType>) -> Self {
-        Self { batch: BatchBuilder::new(types), sequences: Vec::new(), arrivals: Vec::new() }
+        Self {
+            batch: BatchBuilder::new(types),
+            sequences: Series::default(),
+            arrivals: Series::default(),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -55,18 +92,18 @@ impl RowsBuilder {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.batch.bytes() + IDENTITY_BYTES * self.len()
+        self.batch.bytes() + self.sequences.bytes() + self.arrivals.bytes()
     }
 
     pub(crate) fn extend(&mut self, source: &Rows, rows: Range<usize>) {
-        self.sequences.extend(&source.sequences[rows.clone()]);
-        self.arrivals.extend(&source.arrivals[rows.clone()]);
+        self.sequences.extend(&source.sequences, rows.clone());
+        self.arrivals.extend(&source.arrivals, rows.clone());
         self.batch.extend(source.batch.columns().iter().map(Arc::as_ref), rows);
     }
 
     fn extend_from_builder(&mut self, source: &Self, rows: Range<usize>) {
-        self.sequences.extend(&source.sequences[rows.clone()]);
-        self.arrivals.extend(&source.arrivals[rows.clone()]);
+        self.sequences.extend(&source.sequences, rows.clone());
+        self.arrivals.extend(&source.arrivals, rows.clone());
         self.batch.extend(source.batch.columns(), rows);
     }
 
@@ -87,8 +124,9 @@ pub(crate) struct Slice {
 }
 
 impl Slice {
-    pub(crate) fn sequences(&self) -> &[u64] {
-        &self.rows.sequences[self.range.clone()]
+    /// How many of these rows, which are of this `incarnation`, lie at or before `position`.
+    pub(crate) fn rank(&self, position: Position, incarnation: u64) -> usize {
+        position.rank(incarnation, &self.rows.sequences, self.range.clone())
     }
 
     /// Cuts off and returns the first `count` rows.
@@ -173,8 +211,7 @@ impl Gather {
         }
         let mut order = Vec::from_iter(0..rows.len() as u32);
         for range in self.interleaved {
-            // The range is a few sorted runs, which the stable sort merges in linear time.
-            order[range].sort_by_key(|&row| rows.sequences[row as usize]);
+            order[range].sort_by_cached_key(|&row| rows.sequence(row as usize));
         }
         Arc::new(rows.take(&rows.batch, &order))
     }

@@ -3,6 +3,7 @@
 mod commands;
 mod frame;
 mod plan;
+mod rows;
 
 use streamgrid_model::wire::Malformed;
 use streamgrid_proto::v1;

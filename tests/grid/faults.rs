@@ -68,7 +68,7 @@ fn a_frozen_node_is_planned_around_and_loses_nothing() {
 
 #[test]
 fn flows_carry_on_without_the_registry() {
-    let Grid { mut nodes, registry } = Grid::start(TICKS);
+    let Grid { mut nodes, mut registry } = Grid::start(TICKS);
     nodes[0].add_republisher("hub", "SELECT * FROM ticks", "n2");
     let consumer = nodes[2].subscribe("SELECT * FROM ticks", "now");
     let east = nodes[0].ticker("east");
@@ -95,8 +95,7 @@ fn flows_carry_on_without_the_registry() {
     assert_flows();
     assert_eq!(names(&nodes[0].topology().publisher("hub").sources), "edge");
 
-    registry.process.signal(Signal::TERM);
-    registry.process.exits(0);
+    registry.stop(Signal::TERM);
     assert_flows();
     assert_line(&nodes[0].client(&["topology"]).exits(1).stderr, &["registry", &registry.address]);
 

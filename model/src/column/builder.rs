@@ -122,6 +122,11 @@ impl ColumnBuilder {
         }
     }
 
+    /// Appends NULLs until it has `len` rows.
+    pub(crate) fn pad(&mut self, len: usize) {
+        (self.column.len()..len).for_each(|_| self.push_null());
+    }
+
     /// Takes back the rows from `len` on.
     pub(crate) fn truncate(&mut self, len: usize) {
         match &mut self.column.values {

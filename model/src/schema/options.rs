@@ -14,8 +14,12 @@ pub struct TableOptions {
     /// How long a row is kept, counted from its arrival at its producer's node.
     pub retention: Duration,
     /// How much each log of the table may hold. A node has one for all its producers, and one for
-    /// each republisher.
-    pub retention_bytes: u64,
+    /// each republisher. If absent, see [`Self::capacity`].
+    pub retention_bytes: Option<u64>,
+    /// When a node waits for its disk.
+    pub sync: SyncPolicy,
+    /// The most channels of one producer.
+    pub max_channels: u64,
     /// How far event times may be out of order.
     pub lateness: Duration,
     /// After how much silence a producer counts as quiet.
@@ -24,11 +28,34 @@ pub struct TableOptions {
     pub max_future: Duration,
 }
 
+/// When rows are forced onto the disk, where a power cut cannot take them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SyncPolicy {
+    /// Before they are acknowledged or sent to anyone.
+    Always,
+    /// Every second.
+    Periodic,
+    /// When the operating system sees fit, and when the node stops.
+    Never,
+}
+
+impl SyncPolicy {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Always => "always",
+            Self::Periodic => "periodic",
+            Self::Never => "never",
+        }
+    }
+}
+
 impl Default for TableOptions {
     fn default() -> Self {
         Self {
             retention: Duration::from_hours(1),
-            retention_bytes: 256 << 20,
+            retention_bytes: None,
+            sync: SyncPolicy::Periodic,
+            max_channels: 1_000_000,
             lateness: Duration::from_secs(5),
             idle_timeout: Duration::from_secs(10),
             max_future: Duration::from_mins(10),
@@ -49,14 +76,29 @@ pub(crate) enum InvalidOption {
     Calendar,
     #[error("expected a size such as '64 MiB' or '2 GB'")]
     Size,
+    #[error("expected 'always', 'periodic' or 'never'")]
+    Sync,
+    #[error("expected a whole number, at least 1")]
+    Count,
 }
 
 impl TableOptions {
+    /// How many bytes a log may hold, on a disk or else in memory.
+    pub fn capacity(&self, on_disk: bool) -> u64 {
+        self.retention_bytes.unwrap_or(match (on_disk, self.retention) {
+            (false, _) => 256 << 20,
+            (true, Duration::MAX) => u64::MAX,
+            (true, _) => 8 << 30,
+        })
+    }
+
     /// Each option's name, and the text that would stand between its quotes in `WITH (…)`.
     pub fn entries(&self) -> Vec<(&'static str, String)> {
         vec![
             ("retention", write_duration(self.retention)),
-            ("retention_bytes", write_size(self.retention_bytes)),
+            ("retention_bytes", self.retention_bytes.map_or("auto".into(), write_size)),
+            ("sync", self.sync.name().into()),
+            ("max_channels", self.max_channels.to_string()),
             ("lateness", write_duration(self.lateness)),
             ("idle_timeout", write_duration(self.idle_timeout)),
             ("max_future", write_duration(self.max_future)),
@@ -68,7 +110,19 @@ impl TableOptions {
         match name {
             "retention" if text.eq_ignore_ascii_case("forever") => self.retention = Duration::MAX,
             "retention" => self.retention = read_duration(text)?,
-            "retention_bytes" => self.retention_bytes = read_size(text)?,
+            "retention_bytes" if text.eq_ignore_ascii_case("auto") => self.retention_bytes = None,
+            "retention_bytes" => self.retention_bytes = Some(read_size(text)?),
+            "sync" => {
+                let mut all =
+                    [SyncPolicy::Always, SyncPolicy::Periodic, SyncPolicy::Never].into_iter();
+                self.sync = all
+                    .find(|sync| text.eq_ignore_ascii_case(sync.name()))
+                    .ok_or(InvalidOption::Sync)?;
+            }
+            "max_channels" => {
+                self.max_channels =
+                    text.parse().ok().filter(|&n| n > 0).ok_or(InvalidOption::Count)?;
+            }
             "lateness" => self.lateness = read_duration(text)?,
             "idle_timeout" => self.idle_timeout = read_duration(text)?,
             "max_future" => self.max_future = read_duration(text)?,

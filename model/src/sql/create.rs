@@ -177,7 +177,7 @@ impl Definition {
             Ok(()) if self.options.retention < Duration::from_secs(1) => {
                 "the least is 1 second".into()
             }
-            Ok(()) if self.options.retention_bytes < 1024 => "the least is 1 KiB".into(),
+            Ok(()) if self.options.capacity(true) < 1024 => "the least is 1 KiB".into(),
             Ok(()) if self.options.idle_timeout.is_zero() => "it cannot be zero".into(),
             Ok(()) => return Ok(()),
         };

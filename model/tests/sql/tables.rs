@@ -36,18 +36,24 @@ fn the_event_time_is_the_first_timestamp_or_is_added() {
 fn options_are_read_and_survive_the_wire() {
     let table = create(
         "CREATE TABLE t (n INT) WITH (retention = '2 weeks', retention_bytes = '1.5 GiB',
-         lateness = '1.5s', idle_timeout = '1h 30m', max_future = '0 seconds')",
+         lateness = '1.5s', idle_timeout = '1h 30m', max_future = '0 seconds', sync = 'Always',
+         max_channels = 10)",
     );
     let options = TableOptions {
         retention: Duration::from_hours(14 * 24),
-        retention_bytes: 3 << 29,
+        retention_bytes: Some(3 << 29),
+        sync: streamgrid_model::SyncPolicy::Always,
+        max_channels: 10,
         lateness: Duration::from_millis(1500),
         idle_timeout: Duration::from_mins(90),
         max_future: Duration::ZERO,
     };
     assert_eq!(table.options, options);
     let texts: Vec<_> = options.entries().into_iter().map(|(_, text)| text).collect();
-    assert_eq!(texts, ["14 days", "1536 MiB", "1500 milliseconds", "90 minutes", "0 seconds"]);
+    assert_eq!(
+        texts,
+        ["14 days", "1536 MiB", "always", "10", "1500 milliseconds", "90 minutes", "0 seconds"]
+    );
 
     let extreme = create(
         "CREATE TABLE t (n INT) WITH (retention = 'forever', retention_bytes = 9007199254740993,

@@ -166,7 +166,7 @@ impl World {
         let (id, filter) = (self.new_id(), sql::filter(filter, &self.table).unwrap());
         // With small logs, what `earliest` finds depends on when it asks.
         let backlog =
-            start == Start::earliest(self.now) && self.table.options.retention_bytes > 1 << 20;
+            start == Start::earliest(self.now) && self.table.options.capacity(false) > 1 << 20;
         self.consumers.insert(
             id,
             Consumer { backlog, opened_at: None, rows: Vec::new(), notices: Vec::new() },
@@ -226,9 +226,7 @@ impl World {
                 self.published.push((id, through, one));
             }
         }
-        let sequences = (after.sequence + 1..=through.sequence).collect();
-        let rows =
-            Rows { batch: all.finish(), sequences, arrivals: vec![self.now.as_nanos(); count] };
+        let rows = Rows::numbered(all.finish(), after.sequence + 1, self.now);
         self.append(id, Span { kind: SpanKind::Rows, after: *after, through, rows: count }, rows);
     }
 

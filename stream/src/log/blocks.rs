@@ -4,7 +4,7 @@ use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use streamgrid_model::Table;
 
-use crate::rows::{Gather, Rows, RowsBuilder, Slice};
+use crate::rows::{Gather, Rows, RowsBuilder, Series, Slice};
 
 /// A batch this long is kept as it is, shared with whoever else holds it. Shorter ones are copied
 /// together, because a batch of a few rows is mostly overhead.
@@ -48,7 +48,7 @@ impl Blocks {
             sealed: VecDeque::new(),
             sealed_bytes: 0,
             tail: RowsBuilder::new(table.types()),
-            tail_limit: table.options.retention_bytes / 16,
+            tail_limit: table.options.capacity(false) / 16,
         }
     }
 
@@ -93,12 +93,14 @@ impl Blocks {
         self.sealed.get((place.block - self.first) as usize)
     }
 
-    pub(super) fn sequences(&self, place: &Place) -> &[u64] {
-        &self.sealed(place).map_or(&self.tail.sequences, |rows| &rows.sequences)[place.rows.clone()]
+    /// Those of this place's whole block.
+    pub(super) fn sequences(&self, place: &Place) -> &Series {
+        self.sealed(place).map_or(&self.tail.sequences, |rows| &rows.sequences)
     }
 
-    pub(super) fn arrivals(&self, place: &Place) -> &[i64] {
-        &self.sealed(place).map_or(&self.tail.arrivals, |rows| &rows.arrivals)[place.rows.clone()]
+    /// Those of this place's whole block.
+    pub(super) fn arrivals(&self, place: &Place) -> &Series {
+        self.sealed(place).map_or(&self.tail.arrivals, |rows| &rows.arrivals)
     }
 
     /// About how much memory each row of this place's block takes.

@@ -99,11 +99,15 @@ impl Track {
             Content::Lost(_) => (Span::empty(SpanKind::Lost, after, chunk.last), None),
             Content::Rows(place) => {
                 let sequences = blocks.sequences(place);
-                let skipped = after.rank(chunk.last.incarnation, sequences);
-                let rows = (sequences.len() - skipped).min(limit(place).max(1));
-                let through = Position { sequence: sequences[skipped + rows - 1], ..chunk.last };
                 let mut place = place.clone();
-                place.split_front(skipped);
+                place.split_front(after.rank(
+                    chunk.last.incarnation,
+                    sequences,
+                    place.rows.clone(),
+                ));
+                let rows = place.rows.len().min(limit(&place).max(1));
+                let sequence = sequences.get(place.rows.start + rows - 1).cast_unsigned();
+                let through = Position { sequence, ..chunk.last };
                 (Span { kind: SpanKind::Rows, after, through, rows }, Some(place.split_front(rows)))
             }
         }
@@ -138,9 +142,11 @@ impl Track {
     fn last_before(&self, time: Timestamp, blocks: &Blocks) -> Option<Position> {
         let older = self.chunks.partition_point(|chunk| chunk.arrival < time);
         if let Some(Chunk { last, content: Content::Rows(place), .. }) = self.chunks.get(older) {
-            let rows = blocks.arrivals(place).partition_point(|&arrival| arrival < time.as_nanos());
+            let early = |arrival| arrival < time.as_nanos();
+            let rows = blocks.arrivals(place).partition_point(place.rows.clone(), early);
             if rows > 0 {
-                return Some(Position { sequence: blocks.sequences(place)[rows - 1], ..*last });
+                let sequence = blocks.sequences(place).get(place.rows.start + rows - 1);
+                return Some(Position { sequence: sequence.cast_unsigned(), ..*last });
             }
         }
         match older.checked_sub(1) {

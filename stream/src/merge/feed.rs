@@ -133,9 +133,9 @@ impl Feed {
             && span.after < position
         {
             span.after = position;
-            last = rows.as_mut().map(|rows| {
-                rows.split_front(position.rank(span.through.incarnation, rows.sequences()))
-            });
+            last = rows
+                .as_mut()
+                .map(|rows| rows.split_front(rows.rank(position, span.through.incarnation)));
         }
         last
     }

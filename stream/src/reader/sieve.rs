@@ -121,7 +121,7 @@ impl Sieve {
         // Progress must be out well before the log drops the range, or a subscriber that reopens the
         // leg would take rows that it never wanted for lost.
         self.bytes += bytes as u64;
-        if self.report || self.bytes >= self.scan.table.options.retention_bytes / 8 {
+        if self.report || self.bytes >= self.scan.table.options.capacity(false) / 8 {
             frame.spans.extend(self.owed.drain(..));
             (self.bytes, self.report) = (0, false);
         }

@@ -1,11 +1,11 @@
 //! What a source sends on a link.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use streamgrid_model::{Batch, wire::Malformed};
+use streamgrid_model::wire::Malformed;
 use streamgrid_proto::peer;
 
-use super::required;
+use super::{required, rows::encode_steps};
 use crate::{
     Frame, Position, Producer, Rows, Scan, Span, SpanKind,
     frame::{Announcement, FeedId, Refusal},
@@ -31,8 +31,8 @@ impl From<Frame> for peer::Frame {
                 .collect(),
             spans: frame.spans.into_iter().map(encode_span).collect(),
             batch: (rows.len() > 0).then(|| (&rows.batch).into()),
-            sequences: encode_steps(rows.sequences.iter().map(|sequence| sequence.cast_signed())),
-            arrivals: encode_steps(rows.arrivals.iter().copied()),
+            sequences: encode_steps(&rows.sequences),
+            arrivals: encode_steps(&rows.arrivals),
         }
     }
 }
@@ -40,19 +40,19 @@ impl From<Frame> for peer::Frame {
 impl Frame {
     /// Reads a frame that answers this scan.
     pub fn decode(frame: peer::Frame, scan: &Scan) -> Result<Self, Malformed> {
-        let batch = frame.batch.map(Batch::try_from).transpose()?.unwrap_or_default();
-        let rows = Rows {
-            sequences: decode_steps(&frame.sequences, batch.len(), i64::cast_unsigned)?,
-            arrivals: decode_steps(&frame.arrivals, batch.len(), |nanos| nanos)?,
-            batch,
+        let rows = Rows::decode(frame.batch, &frame.sequences, &frame.arrivals)?;
+        // A republisher takes rows as they are, from before or after a column was added.
+        let fits = match scan.projection {
+            Some(_) => rows.batch.types().eq(scan.types()),
+            None => rows.batch.types().zip(scan.types()).all(|(sent, asked)| sent == asked),
         };
-        if rows.len() > 0 && !rows.batch.types().eq(scan.types()) {
+        if rows.len() > 0 && !fits {
             return Err(Malformed("a frame's columns are not those that were asked for"));
         }
-        let mut sequences = &*rows.sequences;
-        let spans = frame.spans.into_iter().map(|span| decode_span(span, &mut sequences));
+        let mut rest = 0..rows.len();
+        let spans = frame.spans.into_iter().map(|span| decode_span(span, &rows, &mut rest));
         let spans = spans.collect::<Result<_, _>>()?;
-        if !sequences.is_empty() {
+        if !rest.is_empty() {
             return Err(Malformed("a frame has rows outside its spans"));
         }
         let announcement = |peer::Announcement { feed, leg, producer, start, head }| {
@@ -101,69 +101,28 @@ fn encode_span((feed, Span { kind, after, through, rows }): (FeedId, Span)) -> p
     }
 }
 
-/// Reads a span, and takes its rows' numbers off the front of `sequences`.
-fn decode_span(span: peer::Span, sequences: &mut &[u64]) -> Result<(FeedId, Span), Malformed> {
-    let position = |sequence| Position { incarnation: span.incarnation, sequence };
+/// Reads a span, and takes its rows off the front of `rest`.
+fn decode_span(
+    span: peer::Span,
+    rows: &Rows,
+    rest: &mut Range<usize>,
+) -> Result<(FeedId, Span), Malformed> {
+    let through = Position { incarnation: span.incarnation, sequence: span.through };
     let after = Position {
         incarnation: span.after_incarnation.unwrap_or(span.incarnation),
         sequence: span.after,
     };
-    let through = position(span.through);
-    let own = sequences
-        .split_off(..span.rows as usize)
-        .ok_or(Malformed("a span has more rows than its frame"))?;
     let (kind, fits) =
         match span.kind.try_into().map_err(|_| Malformed("a span is of an unknown kind"))? {
-            peer::SpanKind::Rows => {
-                let inside =
-                    |&sequence| after < position(sequence) && position(sequence) <= through;
-                (
-                    SpanKind::Rows,
-                    own.is_sorted_by(|a, b| a < b)
-                        && own.first().into_iter().chain(own.last()).all(inside),
-                )
-            }
-            peer::SpanKind::Lost => (SpanKind::Lost, own.is_empty()),
-            peer::SpanKind::Stalled => (SpanKind::Stalled, own.is_empty() && after == through),
-            peer::SpanKind::End => (SpanKind::End, own.is_empty() && after == through),
+            peer::SpanKind::Rows => (SpanKind::Rows, true),
+            peer::SpanKind::Lost => (SpanKind::Lost, span.rows == 0),
+            peer::SpanKind::Stalled => (SpanKind::Stalled, after == through),
+            peer::SpanKind::End => (SpanKind::End, after == through),
         };
-    if !fits || through < after {
+    let decoded = Span { kind, after, through, rows: span.rows as usize };
+    if !fits || !rows.fill(decoded, rest.start) {
         return Err(Malformed("a span's rows do not fit its range"));
     }
-    Ok((span.feed, Span { kind, after, through, rows: own.len() }))
-}
-
-/// Pairs of a step and a count. The numbers and arrivals of one batch take two or three.
-fn encode_steps(values: impl Iterator<Item = i64>) -> Vec<i64> {
-    let mut runs = Vec::new();
-    let (mut last, mut step, mut count) = (0, 0, 0);
-    for value in values {
-        let next = value.wrapping_sub(std::mem::replace(&mut last, value));
-        if next != step {
-            runs.extend((count > 0).then_some([step, count]));
-            (step, count) = (next, 0);
-        }
-        count += 1;
-    }
-    runs.extend((count > 0).then_some([step, count]));
-    runs.into_flattened()
-}
-
-fn decode_steps<T>(
-    runs: &[i64],
-    rows: usize,
-    cast: impl Fn(i64) -> T,
-) -> Result<Vec<T>, Malformed> {
-    const MISFIT: Malformed = Malformed("a frame's rows, sequences and arrivals differ in number");
-    let (mut values, mut last) = (Vec::with_capacity(rows), 0_i64);
-    for &[step, count] in runs.as_chunks().0 {
-        if count.cast_unsigned() > (rows - values.len()) as u64 {
-            return Err(MISFIT);
-        }
-        values.extend((0..count).map(|_| {
-            last = last.wrapping_add(step);
-            cast(last)
-        }));
-    }
-    if values.len() == rows { Ok(values) } else { Err(MISFIT) }
+    rest.start += decoded.rows;
+    Ok((span.feed, decoded))
 }

@@ -3,7 +3,8 @@
 use std::{
     fs,
     io::Write,
-    process::{Child, Command, Stdio},
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
     thread,
 };
 
@@ -21,7 +22,7 @@ const SHOWN: usize = 40;
 pub(crate) struct Process {
     child: Child,
     command: String,
-    /// Its working directory, which holds `stdout` and `stderr`.
+    /// Holds `stdout` and `stderr`.
     directory: TempDir,
 }
 
@@ -33,11 +34,15 @@ pub(crate) struct Output {
 
 impl Process {
     pub(crate) fn start(args: &[&str]) -> Self {
+        Self::start_in(None, args)
+    }
+
+    pub(super) fn start_in(home: Option<&Path>, args: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let create = |name| fs::File::create(directory.path().join(name)).unwrap();
         let child = Command::new(env!("CARGO_BIN_EXE_streamgrid"))
             .args(args)
-            .current_dir(&directory)
+            .current_dir(home.unwrap_or(directory.path()))
             .stdin(Stdio::piped())
             .stdout(create("stdout"))
             .stderr(create("stderr"))
@@ -92,11 +97,16 @@ impl Process {
     #[track_caller]
     pub(crate) fn exits(mut self, status: i32) -> Output {
         self.close_stdin();
-        let found = eventually(|| {
-            self.child.try_wait().unwrap().ok_or_else(|| format!("`{}` still runs", self.command))
-        });
+        let found = self.wait();
         assert_eq!(found.code(), Some(status), "`{}` ended with {found}", self.command);
         Output { stdout: self.stdout(), stderr: self.stderr() }
+    }
+
+    #[track_caller]
+    pub(super) fn wait(&mut self) -> ExitStatus {
+        eventually(|| {
+            self.child.try_wait().unwrap().ok_or_else(|| format!("`{}` still runs", self.command))
+        })
     }
 
     #[track_caller]

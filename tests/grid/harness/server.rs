@@ -1,10 +1,14 @@
 //! Servers, and the commands that are aimed at them.
 
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU8, Ordering},
+};
+
 use serde::Deserialize;
+use tempfile::TempDir;
 
-use super::{Process, Source, Topology, process::Output};
-
-const ANY_PORT: &str = "127.0.0.1:0";
+use super::{Process, Signal, Source, Topology, process::Output};
 
 /// A registry and three nodes, `n1` to `n3`.
 pub(crate) struct Grid {
@@ -16,6 +20,10 @@ pub(crate) struct Grid {
 pub(crate) struct Server {
     pub(crate) process: Process,
     pub(crate) address: String,
+    /// Its command, but for `--listen`.
+    args: Vec<String>,
+    /// Its working directory, which outlives a restart.
+    home: TempDir,
 }
 
 /// How a query would read its table.
@@ -37,30 +45,49 @@ impl Grid {
 
 impl Server {
     pub(crate) fn up() -> Self {
-        Self::start(&["up", "--memory", "--listen", ANY_PORT])
+        Self::start(&["up"])
     }
 
     pub(crate) fn registry() -> Self {
-        Self::start(&["registry", "--listen", ANY_PORT])
+        Self::start(&["registry"])
     }
 
     pub(crate) fn node(name: &str, registry: &Self) -> Self {
-        Self::start(&[
-            "node",
-            "--memory",
-            "--listen",
-            ANY_PORT,
-            "--name",
-            name,
-            "--registry",
-            &registry.address,
-        ])
+        Self::start(&["node", "--name", name, "--registry", &registry.address])
     }
 
-    fn start(args: &[&str]) -> Self {
-        let mut process = Process::start(args);
-        let line = process.await_stdout(&["listening on "]);
-        Self { address: line.strip_prefix("listening on ").unwrap().to_owned(), process }
+    /// Starts a server on a free port, with a data directory of its own unless it has `--memory`.
+    pub(crate) fn start(args: &[&str]) -> Self {
+        Self::start_in(tempfile::tempdir().unwrap(), args)
+    }
+
+    /// The same, in a working directory that the caller has prepared.
+    pub(crate) fn start_in(home: TempDir, args: &[&str]) -> Self {
+        let args = Vec::from_iter(args.iter().map(ToString::to_string));
+        let (process, address) = listen(&args, &own_address(), home.path());
+        Self { process, address, args, home }
+    }
+
+    /// Its data directory.
+    pub(crate) fn data(&self) -> PathBuf {
+        self.home.path().join("streamgrid-data")
+    }
+
+    /// Sends it a signal, and waits for it to end.
+    pub(crate) fn stop(&mut self, signal: Signal) {
+        self.process.signal(signal);
+        let status = self.process.wait();
+        assert!(signal != Signal::TERM || status.success(), "it ended with {status}");
+    }
+
+    /// Starts it again after [`Self::stop`], with the same address and data directory.
+    pub(crate) fn start_again(&mut self) {
+        self.process = listen(&self.args, &self.address, self.home.path()).0;
+    }
+
+    pub(crate) fn restart(&mut self, signal: Signal) {
+        self.stop(signal);
+        self.start_again();
     }
 
     /// Starts a client of this server.
@@ -117,4 +144,22 @@ impl Server {
             self.client(&["explain", query, "--format", "json"]).exits(0).json();
         scan
     }
+}
+
+/// Any port of a loopback address that other servers are not using, so that it is still free at a
+/// restart. Only Linux has more than one such address.
+fn own_address() -> String {
+    static SERVERS: AtomicU8 = AtomicU8::new(0);
+    if !cfg!(target_os = "linux") {
+        return "127.0.0.1:0".into();
+    }
+    let (run, server) = (std::process::id() % 250 + 1, SERVERS.fetch_add(1, Ordering::Relaxed));
+    format!("127.{run}.{server}.1:0")
+}
+
+fn listen(args: &[String], address: &str, home: &Path) -> (Process, String) {
+    let args = Vec::from_iter(args.iter().map(String::as_str).chain(["--listen", address]));
+    let mut process = Process::start_in(Some(home), &args);
+    let line = process.await_stdout(&["listening on "]);
+    (process, line.strip_prefix("listening on ").unwrap().to_owned())
 }
