@@ -2,8 +2,8 @@
 //!
 //! A condition is a set of rows: those on which an expression is TRUE. Its normal form is a union
 //! of *boxes*, each of which holds, per column, a set of intervals and a may-be-NULL flag. Every
-//! type is discrete and has its true bounds, so `n > 4` and `n >= 5` are the same condition, and no
-//! question is answered with "maybe".
+//! type is discrete and has its true bounds, so `n > 4` and `n >= 5` are the same condition. Only a
+//! question that is built to be hard gets a "maybe": see [`satisfiable`].
 //!
 //! Invariant: no box is empty, and a condition keeps within [`Condition::MAX_BOXES`] and
 //! [`Condition::MAX_CUTS`].
@@ -25,7 +25,7 @@ pub use channels::Channels;
 pub(crate) use conjunction::{Conjunction, Constraint};
 pub(crate) use domain::{Domain, Point};
 pub use index::ConditionIndex;
-pub use search::satisfiable;
+pub use search::{decide, satisfiable};
 pub(crate) use set::ValueSet;
 
 use crate::{Expr, Table, Value};
@@ -107,7 +107,7 @@ impl Condition {
     }
 
     /// The rows that satisfy both, unless that is past the size limit. To ask questions about a
-    /// conjunction, use [`satisfiable`], which has no limit.
+    /// conjunction, use [`satisfiable`], which multiplies nothing out.
     pub fn and(&self, other: &Self) -> Option<Self> {
         let product = boxes::product(&self.boxes, &other.boxes, &mut boxes::Budget::default())?;
         let merged = boxes::merge(product);
@@ -124,12 +124,12 @@ impl Condition {
         self.boxes.iter().any(|ours| other.boxes.iter().any(|theirs| ours.overlaps(theirs)))
     }
 
-    /// Whether every row that satisfies it satisfies `other`.
+    /// Whether every row that satisfies it is known to satisfy `other`.
     pub fn entails(&self, other: &Self) -> bool {
         !satisfiable(&[self], &[other])
     }
 
-    /// Whether the same rows satisfy both.
+    /// Whether the same rows are known to satisfy both.
     pub fn is_equivalent(&self, other: &Self) -> bool {
         self == other || (self.entails(other) && other.entails(self))
     }

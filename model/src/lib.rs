@@ -12,7 +12,7 @@ pub mod wire;
 
 pub use batch::{Batch, BatchBuilder, MAX_BATCH_ROWS};
 pub use column::{Column, ColumnBuilder, Dictionary, TypeMismatch, Values};
-pub use condition::{Channels, Condition, ConditionIndex, Inexact, satisfiable};
+pub use condition::{Channels, Condition, ConditionIndex, Inexact, decide, satisfiable};
 pub use expr::{Arithmetic, Comparison, EvalError, Expr, Pattern, compare_bigint_with_double};
 pub use schema::{Field, Schema, SyncPolicy, Table, TableOptions, UnknownColumn};
 pub use time::{InvalidTimestamp, Timestamp};

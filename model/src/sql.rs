@@ -16,6 +16,7 @@
 //! # Ok::<(), sql::SqlError>(())
 //! ```
 
+mod alter;
 mod bind;
 mod create;
 mod error;

@@ -1,4 +1,12 @@
-//! Everything that the registry knows, as a state machine: no socket, no clock.
+//! Everything that the registry knows, as a state machine: no socket, no disk, no clock.
+//!
+//! What must outlive the process changes in three steps. A method *decides*, and leaves the catalog as it
+//! is: it only puts [records](records) in a [`Draft`]. The caller stores those, and the catalog then
+//! *applies* them, with the same code that loads them at a start. So it never holds what the disk does
+//! not. Leases, sessions and consumers are not stored, and change at once.
+//!
+//! Invariant, for the caller to keep: between the beginning of a draft and its end, no other is begun, no
+//! session opens, and no revision is given out.
 //!
 //! Each change raises the *revision* and is noted in the [outbox](outbox) of the nodes that it
 //! concerns, and of no others.
@@ -7,25 +15,34 @@ mod departures;
 mod describe;
 mod nodes;
 mod outbox;
+mod placement;
 mod producers;
+mod records;
 mod republishers;
+mod sessions;
 mod subscribers;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
+    mem,
     time::Duration,
 };
 
 use streamgrid_model::Schema;
 use uuid::Uuid;
 
-use crate::planner::Planner;
+use crate::{limits::Limits, planner::Planner};
 use departures::Departures;
+pub(crate) use nodes::Arrival;
 use nodes::Node;
-pub(crate) use nodes::SessionId;
 use producers::Producer;
+pub(crate) use producers::Registration;
+pub(crate) use records::Draft;
 use republishers::Republisher;
+pub(crate) use sessions::SessionId;
 use subscribers::Consumer;
 
 /// How often [`Catalog::tick`] is to be called. Leases are counted in ticks, so a registry that was
@@ -37,18 +54,28 @@ pub const LEASE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
+    limits: Limits,
     revision: u64,
     ticks: u64,
     schema: Schema,
+    /// The tables that were dropped last, by their numbers.
+    dropped: BTreeMap<u64, Uuid>,
     /// By table.
     planners: HashMap<Uuid, Planner>,
     nodes: BTreeMap<String, Node>,
+    /// The greatest of any node that has been forgotten.
+    forgotten_incarnation: u64,
     producers: BTreeMap<Uuid, Producer>,
     /// By table and name.
     producer_names: HashMap<(Uuid, String), Uuid>,
     republishers: BTreeMap<Uuid, Republisher>,
+    republisher_names: HashMap<String, Uuid>,
+    /// The republishers that are being removed.
+    stopping: BTreeSet<Uuid>,
     consumers: BTreeMap<Uuid, Consumer>,
     departures: Departures,
+    /// A node has said something that [`Self::keep_house`] should not leave until the next tick.
+    hurried: bool,
 }
 
 impl Catalog {
@@ -56,13 +83,22 @@ impl Catalog {
         self.revision
     }
 
-    /// Lets a [`TICK`] pass. `new_id` names the republishers that have to move.
-    pub(crate) fn tick(&mut self, new_id: impl FnMut() -> Uuid) {
+    /// Lets a [`TICK`] pass.
+    pub(crate) fn tick(&mut self) {
         self.ticks += 1;
         self.expire_leases();
-        self.finish_removals();
-        self.place_orphans(new_id);
-        self.forget_empty_nodes();
+    }
+
+    /// Decides what follows from leases and reports. If that cannot be stored, the next call decides it
+    /// again. `new_id` names the republishers that have to move.
+    pub(crate) fn keep_house(&self, new_id: impl FnMut() -> Uuid, draft: &mut Draft) {
+        self.tend_republishers(new_id, draft);
+        self.tend_nodes(draft);
+    }
+
+    /// Whether there has been a reason to keep house since this was last asked.
+    pub(crate) fn take_hurry(&mut self) -> bool {
+        mem::take(&mut self.hurried)
     }
 
     /// The tick at which `duration` from now will have passed.

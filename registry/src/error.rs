@@ -1,5 +1,7 @@
 //! Why the registry refuses a request.
 
+use std::{io, sync::Arc};
+
 use streamgrid_model::{sql::SqlError, wire::Malformed};
 use tonic::{Code, Status};
 
@@ -32,6 +34,19 @@ pub(crate) enum Error {
     NodeExists { name: String, address: String },
     #[error("a later start of node {0} has taken this one's place")]
     NodeReplaced(String),
+    #[error("node {0} has no producers")]
+    NoProducers(String),
+    #[error("the limit is {limit} {what}")]
+    Limit { limit: usize, what: &'static str },
+    #[error(
+        "with the views of the republishers that it overlaps, this one is past the limit on the work \
+         of comparing conditions"
+    )]
+    TooHard,
+    #[error("the registry cannot write its catalog, and has changed nothing: {0}")]
+    Store(Arc<io::Error>),
+    #[error("the registry is stopping")]
+    Stopping,
 }
 
 /// The longest name of a node or publisher.
@@ -41,6 +56,11 @@ impl Error {
     pub(crate) fn check_name(name: &str) -> Result<(), Self> {
         let fits = (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
         fits.then_some(()).ok_or(Self::BadName)
+    }
+
+    /// Refuses a `count` of `what` that is past its `limit`.
+    pub(crate) fn check_limit(count: usize, limit: usize, what: &'static str) -> Result<(), Self> {
+        (count <= limit).then_some(()).ok_or(Self::Limit { limit, what })
     }
 
     pub(crate) fn unknown<'a>(
@@ -63,8 +83,15 @@ impl From<Error> for Status {
             | Error::RepublisherExists(_)
             | Error::ProducerExists { .. }
             | Error::NodeExists { .. } => Code::AlreadyExists,
-            Error::TableDropped | Error::Unknown { .. } => Code::NotFound,
-            Error::NodeAway(_) | Error::NoNodes => Code::Unavailable,
+            Error::TableDropped | Error::Unknown { .. } | Error::NoProducers(_) => Code::NotFound,
+            Error::Limit { .. } | Error::TooHard => Code::ResourceExhausted,
+            Error::Store(ref cause) => match cause.kind() {
+                io::ErrorKind::StorageFull
+                | io::ErrorKind::QuotaExceeded
+                | io::ErrorKind::FileTooLarge => Code::ResourceExhausted,
+                _ => Code::Unavailable,
+            },
+            Error::NodeAway(_) | Error::NoNodes | Error::Stopping => Code::Unavailable,
             Error::NodeReplaced(_) => Code::FailedPrecondition,
         };
         Self::new(code, error.to_string())

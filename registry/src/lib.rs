@@ -1,12 +1,15 @@
 //! The registry holds the schema, the publishers and the subscriptions, and plans. No row passes
 //! through it.
 //!
-//! The [`planner`] and the catalog around it are pure; [`Registry`] serves them over gRPC.
+//! The [`planner`] and the catalog around it are pure; [`Registry`] stores what they decide, and
+//! serves them over gRPC.
 
 mod catalog;
 mod error;
+mod limits;
 pub mod planner;
 mod service;
+mod store;
 
 pub use catalog::LEASE;
 pub use service::Registry;

@@ -18,6 +18,9 @@
 //! joins and leaves. A leg names only those other legs that overlap it, so a change elsewhere leaves
 //! it equal, and it keeps flowing.
 //!
+//! Where conditions are too hard to compare, a republisher counts as irrelevant and a leg as needed. The
+//! plan may then be longer than the rules make it, and still carries each row once.
+//!
 //! A producer's join or leave costs time in proportion to the plans that it changes, and to the
 //! distinct remainders that it might. A republisher's has the subscribers that overlap it choose
 //! among republishers again, and look again at the producers under the legs that came or went.
@@ -176,6 +179,11 @@ impl Planner {
     /// The current plan of a subscriber.
     pub fn plan(&self, subscriber: Uuid) -> Option<&Plan> {
         self.subscribers.get(&subscriber).map(|subscriber| &subscriber.plan)
+    }
+
+    /// The producers whose views overlap a condition.
+    pub(crate) fn producers(&self, condition: &Condition) -> Vec<&Uuid> {
+        self.producers.overlapping(condition)
     }
 
     /// The plan that a new subscriber would get.

@@ -1,49 +1,121 @@
 //! Serves the catalog over gRPC.
 
 mod admin;
+mod commit;
+mod errands;
 mod nodes;
+#[cfg(test)]
+mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, RwLock},
     time::{MissedTickBehavior, interval, timeout},
 };
 
-use crate::catalog::{Catalog, TICK};
+use crate::{
+    catalog::{Catalog, TICK},
+    store::{FileStore, NoStore, Store},
+};
+use commit::Writer;
+use errands::Errands;
 
 /// The registry. It implements `AdminService` and `RegistryService`; clones share one catalog.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Registry {
+    /// Never held while the disk is waited for.
     catalog: Arc<Mutex<Catalog>>,
+    /// Held alone from a decision until it is applied, and shared while a revision is given out. Only a
+    /// task that is always polled may wait for it, since those behind it wait too.
+    gate: Arc<RwLock<()>>,
+    writer: Arc<Mutex<Writer>>,
+    errands: Arc<Errands>,
     changed: Arc<Notify>,
+    hurry: Arc<Notify>,
+}
+
+/// An empty registry that keeps its catalog in memory.
+impl Default for Registry {
+    fn default() -> Self {
+        Self::start(Catalog::default(), Box::new(NoStore))
+    }
 }
 
 impl Registry {
-    /// A registry whose catalog is kept in this file, or else in memory.
-    pub fn open(_path: Option<&std::path::Path>) -> std::io::Result<Self> {
-        Ok(Self::default())
+    /// A registry whose catalog is kept in this file, or else in memory. The file is created if it is
+    /// missing, and stays open until [`run`](Self::run) ends.
+    pub fn open(path: Option<&Path>) -> io::Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        FileStore::open(path).and_then(|store| Self::load(Box::new(store))).map_err(|error| {
+            let path = path.display();
+            let message = match error.kind() {
+                io::ErrorKind::InvalidData => format!(
+                    "the catalog {path} is damaged ({error}); \
+                     restore a copy of it, or remove it to start with no tables"
+                ),
+                _ => format!("cannot open the catalog {path}: {error}"),
+            };
+            io::Error::new(error.kind(), message)
+        })
     }
 
-    /// Keeps the leases until `stop` is ready, and then ends the nodes' sessions.
-    pub async fn run(self, stop: impl Future<Output = ()>) {
-        let mut ticks = interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let keep_leases = async {
-            loop {
-                ticks.tick().await;
-                self.change(|catalog| catalog.tick(streamgrid_stream::new_id));
-            }
-        };
-        tokio::select! {
-            () = keep_leases => {}
-            () = stop => self.change(Catalog::detach_all),
+    fn load(mut store: Box<dyn Store>) -> io::Result<Self> {
+        let mut catalog = Catalog::default();
+        store.load(&mut |value| {
+            catalog.load(value).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+        })?;
+        Ok(Self::start(catalog, store))
+    }
+
+    fn start(mut catalog: Catalog, mut store: Box<dyn Store>) -> Self {
+        catalog.start(streamgrid_stream::now());
+        // Only a later start whose clock has gone back needs this, so a full disk need not stop this one.
+        if let Err(error) = store.write(&catalog.draft().writes()) {
+            tracing::warn!(%error, "cannot write the catalog");
+        }
+        Self {
+            catalog: Arc::new(Mutex::new(catalog)),
+            gate: Arc::default(),
+            writer: Arc::new(Mutex::new(Writer::new(store))),
+            errands: Arc::default(),
+            changed: Arc::default(),
+            hurry: Arc::default(),
         }
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut Catalog) -> T) -> T {
-        let result = change(&mut self.catalog.lock());
+    /// Keeps the leases until `stop` is ready or it is dropped, and then ends the nodes' sessions.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let running = Running(self);
+        let registry = &running.0;
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let keep_house = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = ticks.tick() => registry.note(Catalog::tick),
+                    () = registry.hurry.notified() => {}
+                }
+                registry.turn().await.keep_house();
+            }
+        };
+        tokio::select! {
+            biased;
+            () = stop => {}
+            () = keep_house => {}
+        }
+    }
+
+    /// Changes what is not stored.
+    fn note<T>(&self, change: impl FnOnce(&mut Catalog) -> T) -> T {
+        let mut catalog = self.catalog.lock();
+        let result = change(&mut catalog);
+        if catalog.take_hurry() {
+            self.hurry.notify_one();
+        }
+        drop(catalog);
         self.changed.notify_waiters();
         result
     }
@@ -64,5 +136,15 @@ impl Registry {
             }
         };
         timeout(patience, found).await.ok()
+    }
+}
+
+/// Stops the registry when it is dropped, though connections may still hold clones of it.
+struct Running(Registry);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.writer.lock().close();
+        self.0.note(Catalog::detach_all);
     }
 }

@@ -2,7 +2,12 @@
 
 use std::slice;
 
-use super::{Condition, render::all_of, satisfiable};
+use super::{
+    Condition,
+    render::all_of,
+    satisfiable,
+    search::{Effort, search},
+};
 use crate::{Batch, Expr, Table};
 
 /// The channels in `within` and in none of `except`. All are conditions on key columns only.
@@ -22,26 +27,30 @@ impl Channels {
         Self { within: Condition::always(), except: Vec::new() }
     }
 
-    /// Whether some row satisfies `all` and lies in these channels.
+    /// Whether some row [may](satisfiable) satisfy `all` and lie in these channels.
     pub fn meets(&self, all: &[&Condition]) -> bool {
         satisfiable(&[all, &[&self.within]].concat(), &Vec::from_iter(&self.except))
     }
 
-    /// Whether every row that satisfies `all` lies in these channels.
+    /// Whether every row that satisfies `all` is known to lie in these channels.
     pub fn contains(&self, all: &[&Condition]) -> bool {
         Self::cover(&[self], all)
     }
 
-    /// Whether every row that satisfies `all` lies in one of `legs`.
+    /// Whether every row that satisfies `all` is known to lie in one of `legs`.
     pub fn cover(legs: &[&Self], all: &[&Condition]) -> bool {
         // A row misses a leg by lying outside its `within`, or inside one of its exceptions. Each
         // branch has settled on one of those ways for each leg before `pending`.
         let mut legs: Vec<_> = legs.iter().filter(|leg| leg.meets(all)).collect();
         legs.sort_by_key(|leg| leg.except.len());
+        let parts = legs.iter().flat_map(|leg| leg.except.iter().chain([&leg.within]));
+        let mut effort = Effort::of(parts.chain(all.iter().copied()), legs.len() + 1);
         let mut branches = vec![(all.to_vec(), Vec::new(), legs.as_slice())];
         while let Some((inside, mut outside, pending)) = branches.pop() {
-            if !satisfiable(&inside, &outside) {
-                continue;
+            match search(&inside, &outside, &mut effort) {
+                Some(true) => {}
+                Some(false) => continue,
+                None => return false,
             }
             let Some((leg, pending)) = pending.split_first() else { return false };
             // The ways are kept disjoint, so that no row is looked at twice.

@@ -42,8 +42,7 @@ pub(super) fn table(source: &mut Source) -> Result<Table, SqlError> {
     let mut definition = Definition::default();
     list(source, |source| definition.element(source))?;
     if source.parser.parse_keyword(Keyword::WITH) {
-        let mut seen = HashSet::new();
-        list(source, |source| definition.option(source, &mut seen))?;
+        definition.time_column = options(source, &mut definition.options, &mut HashSet::new())?;
     }
     definition.finish(name)
 }
@@ -126,8 +125,7 @@ impl Definition {
 
     fn add(&mut self, column: Field, place: Span) -> Result<(), SqlError> {
         if self.columns.len() == MAX_COLUMNS {
-            let message = format!("a table can have at most {MAX_COLUMNS} columns, with its time");
-            return Err(SqlError::new(place, message));
+            return Err(too_many_columns(place));
         }
         self.columns.push(column);
         self.places.push(place);
@@ -140,48 +138,6 @@ impl Definition {
         }
         Err(SqlError::new(place, "a table has only one PRIMARY KEY")
             .hint("for a key of several columns, write PRIMARY KEY (a, b) after them"))
-    }
-
-    fn option(&mut self, source: &mut Source, seen: &mut HashSet<String>) -> Result<(), SqlError> {
-        let ident = name(source, "an option's name")?;
-        let option = names::folded(&ident);
-        if !seen.insert(option.clone()) {
-            let message = format!("the option {} is given twice", names::shown(&option));
-            return Err(SqlError::new(ident.span, message));
-        }
-        if !source.parser.consume_token(&Token::Eq) {
-            return Err(source.expected("`=`"));
-        }
-        let place = source.place();
-        let value = match &source.parser.peek_token_ref().token {
-            Token::SingleQuotedString(text) | Token::Number(text, false) => {
-                Ident::with_span(place, text)
-            }
-            Token::Word(word) => word.to_ident(place),
-            _ => return Err(source.expected("a value in single quotes")),
-        };
-        source.parser.advance_token();
-        if option == "time_column" {
-            self.time_column = Some(value);
-            return Ok(());
-        }
-        let fault = match self.options.set(&option, &value.value) {
-            Err(InvalidOption::Unknown) => {
-                let known = self.options.entries();
-                let known = known.iter().map(|&(name, _)| name).chain(["time_column"]);
-                let message = format!("there is no option {}", names::shown(&option));
-                let hint = names::suggestion(&option, "options", known);
-                return Err(SqlError::new(ident.span, message).hint(hint));
-            }
-            Err(invalid) => invalid.to_string(),
-            Ok(()) if self.options.retention < Duration::from_secs(1) => {
-                "the least is 1 second".into()
-            }
-            Ok(()) if self.options.capacity(true) < 1024 => "the least is 1 KiB".into(),
-            Ok(()) if self.options.idle_timeout.is_zero() => "it cannot be zero".into(),
-            Ok(()) => return Ok(()),
-        };
-        Err(SqlError::new(place, format!("invalid {option}: {fault}")))
     }
 
     /// The first TIMESTAMP column, which is added if there is none.
@@ -241,11 +197,72 @@ impl Definition {
     }
 }
 
-fn data_type(source: &mut Source) -> Result<DataType, SqlError> {
+pub(super) fn data_type(source: &mut Source) -> Result<DataType, SqlError> {
     if !matches!(source.parser.peek_token_ref().token, Token::Word(_)) {
         return Err(source.expected("a type"));
     }
     let start = source.place();
     let written = source.parse(Parser::parse_data_type)?;
     literal::data_type(&written, start.union(&source.parser.get_current_token().span))
+}
+
+pub(super) fn too_many_columns(place: Span) -> SqlError {
+    SqlError::new(place, format!("a table can have at most {MAX_COLUMNS} columns, with its time"))
+}
+
+/// `(option = value, …)`. Returns the `time_column`, which is not one of the `options`.
+pub(super) fn options(
+    source: &mut Source,
+    options: &mut TableOptions,
+    seen: &mut HashSet<String>,
+) -> Result<Option<Ident>, SqlError> {
+    let mut time_column = None;
+    list(source, |source| {
+        time_column = option(source, options, seen)?.or(time_column.take());
+        Ok(())
+    })?;
+    Ok(time_column)
+}
+
+fn option(
+    source: &mut Source,
+    options: &mut TableOptions,
+    seen: &mut HashSet<String>,
+) -> Result<Option<Ident>, SqlError> {
+    let ident = name(source, "an option's name")?;
+    let option = names::folded(&ident);
+    if !seen.insert(option.clone()) {
+        let message = format!("the option {} is given twice", names::shown(&option));
+        return Err(SqlError::new(ident.span, message));
+    }
+    if !source.parser.consume_token(&Token::Eq) {
+        return Err(source.expected("`=`"));
+    }
+    let place = source.place();
+    let value = match &source.parser.peek_token_ref().token {
+        Token::SingleQuotedString(text) | Token::Number(text, false) => {
+            Ident::with_span(place, text)
+        }
+        Token::Word(word) => word.to_ident(place),
+        _ => return Err(source.expected("a value in single quotes")),
+    };
+    source.parser.advance_token();
+    if option == "time_column" {
+        return Ok(Some(value));
+    }
+    let fault = match options.set(&option, &value.value) {
+        Err(InvalidOption::Unknown) => {
+            let known = options.entries();
+            let known = known.iter().map(|&(name, _)| name).chain(["time_column"]);
+            let message = format!("there is no option {}", names::shown(&option));
+            let hint = names::suggestion(&option, "options", known);
+            return Err(SqlError::new(ident.span, message).hint(hint));
+        }
+        Err(invalid) => invalid.to_string(),
+        Ok(()) if options.retention < Duration::from_secs(1) => "the least is 1 second".into(),
+        Ok(()) if options.capacity(true) < 1024 => "the least is 1 KiB".into(),
+        Ok(()) if options.idle_timeout.is_zero() => "it cannot be zero".into(),
+        Ok(()) => return Ok(None),
+    };
+    Err(SqlError::new(place, format!("invalid {option}: {fault}")))
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use sqlparser::{ast::Ident, keywords::Keyword, tokenizer::Token};
 
 use super::{
-    SqlError, create, names,
+    SqlError, alter, create, names,
     screen::keyword,
     source::{self, Source},
 };
@@ -25,6 +25,8 @@ pub enum Statement {
         /// `IF NOT EXISTS`
         if_not_exists: bool,
     },
+    /// `ALTER TABLE`: the table as it is to be. It has the same id, and its columns keep their places.
+    AlterTable(Table),
     /// `DROP TABLE`
     DropTable {
         /// The table's name.
@@ -38,7 +40,8 @@ pub enum Statement {
     Describe(Arc<Table>),
 }
 
-const STATEMENTS: &str = "the statements are CREATE TABLE, DROP TABLE, SHOW TABLES and DESCRIBE";
+const STATEMENTS: &str =
+    "the statements are CREATE TABLE, ALTER TABLE, DROP TABLE, SHOW TABLES and DESCRIBE";
 
 /// Reads a statement about the schema.
 pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
@@ -48,6 +51,8 @@ pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
         let statement = if source.parser.parse_keywords(&[CREATE, TABLE]) {
             let if_not_exists = source.parser.parse_keywords(&[IF, NOT, EXISTS]);
             Statement::CreateTable { table: create::table(&mut source)?, if_not_exists }
+        } else if source.parser.parse_keywords(&[ALTER, TABLE]) {
+            Statement::AlterTable(alter::table(&mut source, schema)?)
         } else if source.parser.parse_keywords(&[DROP, TABLE]) {
             let if_exists = source.parser.parse_keywords(&[IF, EXISTS]);
             let name = name(&mut source, "a table's name")?;
@@ -86,11 +91,11 @@ fn other_statement(source: &Source) -> SqlError {
         SELECT | WITH => SqlError::new(first.span, "a query is not a statement about the schema")
             .hint("run it with `streamgrid subscribe`"),
         INSERT | COPY => unsupported_keyword(source).hint("send rows with `streamgrid publish`"),
-        CREATE | DROP | SHOW if second.token != Token::EOF => {
+        CREATE | ALTER | DROP | SHOW if second.token != Token::EOF => {
             let what = names::clipped(&format!("{first} {second}").to_uppercase());
             SqlError::unsupported(first.span.union(&second.span), what).hint(STATEMENTS)
         }
-        NoKeyword | CREATE | DROP | SHOW => source.expected("a statement").hint(STATEMENTS),
+        NoKeyword | CREATE | ALTER | DROP | SHOW => source.expected("a statement").hint(STATEMENTS),
         _ => unsupported_keyword(source).hint(STATEMENTS),
     }
 }

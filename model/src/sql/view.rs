@@ -14,7 +14,7 @@ use super::{
     query::{Query, parse_condition},
     source,
 };
-use crate::{Condition, Expr, Inexact, Schema, Table};
+use crate::{Condition, Expr, Inexact, Schema, Table, decide};
 
 /// What a publisher's rows all satisfy. Some row can.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +42,7 @@ pub fn producer_view(sql: &str, table: &Table) -> Result<View, SqlError> {
         let (syntax, whole) = parse_condition(tokens)?;
         let binder = Binder::new(table, None, whole);
         let measurement = |expr: &Expr| expr.columns().into_iter().find(|&c| !table.is_key(c));
-        let view = exact(&binder, &syntax, table)?;
+        let view = plannable(exact(&binder, &syntax, table)?, table, whole)?;
         let Some(column) = measurement(&view.expr) else { return Ok(view) };
 
         let name = |column: usize| names::shown(&table.columns[column].name);
@@ -70,7 +70,9 @@ pub fn republisher(sql: &str, schema: &Schema) -> Result<(Arc<Table>, View), Sql
         let mut binder = query.binder();
         query.outputs(&mut binder)?;
         let view = match &query.selection {
-            Some(syntax) => exact(&binder, syntax, &query.table)?,
+            Some(syntax) => {
+                plannable(exact(&binder, syntax, &query.table)?, &query.table, query.whole)?
+            }
             None => everything(),
         };
         Ok((query.table.clone(), view))
@@ -95,6 +97,16 @@ fn exact(binder: &Binder<'_>, syntax: &ast::Expr, table: &Table) -> Result<View,
                 .hint(why.to_string()))
         }
     }
+}
+
+/// Refuses a new view if even the planner's plainest questions about it are too hard.
+fn plannable(view: View, table: &Table, place: Span) -> Result<View, SqlError> {
+    let (rows, keys) = (&view.condition, &view.condition.keys(table));
+    if decide(&[], &[keys]).is_some() && decide(&[keys], &[rows]).is_some() {
+        return Ok(view);
+    }
+    Err(SqlError::new(place, "the view is past the limit on the work of comparing conditions")
+        .hint("use fewer alternatives, or alternatives on fewer columns"))
 }
 
 /// The place of the first predicate, under any `AND`, `OR` and `NOT`, that is at fault.

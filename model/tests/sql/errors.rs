@@ -54,6 +54,7 @@ fn damaged_sql_is_read_or_refused_with_a_place() {
          AND ts BETWEEN TIMESTAMP '2024-01-01' AND '2025-01-01' AND host LIKE 'a%' ESCAPE '\\' ;",
         "CREATE TABLE IF NOT EXISTS t ( a DOUBLE PRECISION NOT NULL , \"b\" INT , PRIMARY KEY ( a ) ) \
          WITH ( retention = '1h' , retention_bytes = 4096 )",
+        "ALTER TABLE cpu ADD COLUMN IF NOT EXISTS a INT NULL , SET ( lateness = '1s' )",
     ];
     let schema = schema();
     for query in queries {

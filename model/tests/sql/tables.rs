@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use streamgrid_model::{
     DataType::*,
-    Table, TableOptions,
+    Field, Table, TableOptions,
     sql::{self, Statement},
 };
 use streamgrid_proto::v1;
@@ -118,4 +118,21 @@ fn a_column_is_found_in_any_case_or_the_near_one_is_suggested() {
     assert_eq!(cpu().find_column("Host"), Ok(1));
     let error = cpu().find_column("hots").unwrap_err();
     assert_eq!(error.to_string(), "table `cpu` has no column `hots`; did you mean `host`?");
+}
+
+#[test]
+fn an_altered_table_keeps_its_id_and_the_places_of_its_columns() {
+    let alter = |sql| match sql::statement(sql, &schema()) {
+        Ok(Statement::AlterTable(table)) => table,
+        other => panic!("{sql}: {other:?}"),
+    };
+    let mut wanted = Table::clone(schema().find("cpu").unwrap());
+    assert_eq!(alter("ALTER TABLE cpu ADD IF NOT EXISTS LOAD DOUBLE"), wanted);
+
+    wanted.columns.extend([Field::new("Seen", Timestamp), Field::new("index", BigInt)]);
+    wanted.options.lateness = Duration::from_secs(1);
+    let sql =
+        r#"alter table CPU add column "Seen" timestamp null, set (lateness = '1s'), add index int"#;
+    assert_eq!(alter(sql), wanted);
+    assert!(wanted.is_nullable(6));
 }

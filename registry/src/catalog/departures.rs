@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use streamgrid_proto::peer;
 
 /// How many are remembered for nodes that are away.
-const KEPT: usize = 1 << 14;
+pub(super) const KEPT: usize = 1 << 14;
 
 #[derive(Debug, Default)]
 pub(super) struct Departures {
@@ -16,6 +16,8 @@ pub(super) struct Departures {
     recent: VecDeque<(u64, peer::Departure)>,
     /// The revision of the last one that is not remembered.
     forgotten: u64,
+    /// How many there have ever been.
+    pub(super) count: u64,
 }
 
 impl Departures {
@@ -24,6 +26,10 @@ impl Departures {
         if self.recent.len() > KEPT {
             self.forgotten = self.recent.pop_front().map_or(0, |(revision, _)| revision);
         }
+    }
+
+    pub(super) fn latest(&self) -> Option<u64> {
+        self.recent.back().map(|&(revision, _)| revision)
     }
 
     /// Those after `revision`, and whether there were more.

@@ -6,7 +6,7 @@ use streamgrid_model::{Condition, Expr, Table, sql};
 use streamgrid_proto::{peer, v1};
 use uuid::Uuid;
 
-use super::{Catalog, republishers::Stage};
+use super::{Catalog, Republisher, republishers::Stage};
 use crate::{
     error::Error,
     planner::{Plan, Role},
@@ -39,32 +39,46 @@ impl Catalog {
             .sessions()
             .map(|session| &session.poll)
             .filter(|answer| poll.is_some_and(|poll| answer.id >= poll));
-        let tallies: HashMap<_, _> =
-            answers.flat_map(|answer| &answer.tallies).map(|tally| (&*tally.id, tally)).collect();
+        let answers = Vec::from_iter(answers);
+        let mut lags = HashMap::<&[u8], u64>::new();
+        for lag in answers.iter().flat_map(|answer| &answer.lags) {
+            let sum = lags.entry(&lag.subscriber).or_default();
+            *sum = sum.saturating_add(lag.rows);
+        }
+        let tallies: HashMap<_, _> = answers
+            .iter()
+            .flat_map(|answer| &answer.tallies)
+            .map(|tally| (&*tally.id, tally))
+            .collect();
         let tally = |id: &Uuid| tallies.get(id.as_bytes().as_slice()).copied();
-        let sources = |id: &Uuid, filter, table: &Table| match self.planners[&table.id].plan(*id) {
-            Some(plan) => self.sources(plan, filter, table, tally(id)),
-            None => Vec::new(),
+        let counters = |id: &Uuid| {
+            let lag = lags.get(id.as_bytes().as_slice()).copied().unwrap_or(0);
+            Some(v1::Counters { lag, ..tally(id)?.counters? })
+        };
+        let sources = |id: &Uuid, filter, table: Uuid| {
+            let planned = self.planners[&table].plan(*id).zip(self.schema.get(table));
+            planned
+                .map_or_else(Vec::new, |(plan, table)| self.sources(plan, filter, table, tally(id)))
         };
         let publisher = |id,
                          name: &str,
-                         table: &Table,
-                         view: &Expr,
+                         table: Uuid,
+                         view: &str,
                          node: &str,
                          state: v1::PublisherState| v1::Publisher {
             name: name.to_owned(),
             kind: v1::PublisherKind::Producer.into(),
-            table: table.name.clone(),
-            view: view.sql(table).to_string(),
+            table: self.table_name(table),
+            view: view.to_owned(),
             node: node.to_owned(),
             state: if self.is_alive(node) { state } else { v1::PublisherState::Unreachable }.into(),
             sources: Vec::new(),
-            counters: tally(id).and_then(|tally| tally.counters),
+            counters: counters(id),
         };
 
         let producers = self.producers.iter().map(|(id, producer)| {
             let (name, node) = (&producer.identity.name, &producer.identity.node);
-            publisher(id, name, &producer.table, &producer.view, node, v1::PublisherState::Serving)
+            publisher(id, name, producer.table, &producer.view, node, v1::PublisherState::Serving)
         });
         let republishers = self.republishers.iter().map(|(id, republisher)| {
             let state = match republisher.stage {
@@ -72,11 +86,11 @@ impl Catalog {
                 Stage::Serving(_) => v1::PublisherState::Serving,
                 Stage::Stopping { .. } => v1::PublisherState::Stopping,
             };
-            let (table, view) = (&republisher.table, &republisher.view.expr);
+            let Republisher { name, table, view, sql, node, .. } = republisher;
             v1::Publisher {
                 kind: v1::PublisherKind::Republisher.into(),
-                sources: sources(id, view, table),
-                ..publisher(id, &republisher.name, table, view, &republisher.node, state)
+                sources: sources(id, &view.expr, *table),
+                ..publisher(id, name, *table, sql, node, state)
             }
         });
         let mut publishers = Vec::from_iter(producers.chain(republishers));
@@ -85,17 +99,17 @@ impl Catalog {
         let mut consumers =
             Vec::from_iter(self.consumers.iter().map(|(id, consumer)| v1::Consumer {
                 name: consumer.name.clone(),
-                table: consumer.table.name.clone(),
-                r#where: consumer.filter.sql(&consumer.table).to_string(),
+                table: self.table_name(consumer.table),
+                r#where: consumer.sql.clone(),
                 node: consumer.node.clone(),
-                sources: sources(id, &consumer.filter, &consumer.table),
-                counters: tally(id).and_then(|tally| tally.counters),
+                sources: sources(id, &consumer.filter, consumer.table),
+                counters: counters(id),
             }));
         consumers.sort_by(|a, b| a.name.cmp(&b.name));
 
         let nodes = self.nodes.iter().map(|(name, node)| v1::Node {
             name: name.clone(),
-            address: node.address.clone(),
+            address: node.start.address.clone(),
             alive: node.lease.is_some(),
         });
         v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers }
@@ -124,6 +138,10 @@ impl Catalog {
         }));
         sources.sort_by(|(a_kind, a), (b_kind, b)| (a_kind, &a.name).cmp(&(b_kind, &b.name)));
         sources.into_iter().map(|(_, source)| source).collect()
+    }
+
+    fn table_name(&self, id: Uuid) -> String {
+        self.schema.get(id).map(|table| table.name.clone()).unwrap_or_default()
     }
 
     fn publisher_name(&self, id: Uuid) -> String {

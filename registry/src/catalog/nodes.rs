@@ -1,148 +1,136 @@
-//! Nodes, their sessions and their leases.
+//! Nodes and their incarnations.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use streamgrid_model::wire::{Malformed, decode_id};
-use streamgrid_proto::peer;
+use streamgrid_proto::{
+    peer,
+    store::{CatalogNode, catalog_record::Record},
+};
 use uuid::Uuid;
 
-use super::{Catalog, LEASE, outbox::Session};
+use super::{Catalog, Draft, outbox::Session, records::Key};
 use crate::error::Error;
+
+/// More than a host name and a port can take.
+const MAX_ADDRESS_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
 pub(super) struct Node {
-    pub(super) address: String,
-    /// Tells one start of the node from another.
-    pub(super) instance: Uuid,
-    pub(super) incarnation: u64,
+    pub(super) start: CatalogNode,
+    /// It has confirmed its incarnation, whether or not that is stored yet.
+    pub(super) confirmed: bool,
     /// The tick at which its lease ends. The lease outlives a broken session.
     pub(super) lease: Option<u64>,
     pub(super) session: Option<Session>,
+    pub(super) producers: BTreeSet<Uuid>,
+    /// What its producers take up in an update.
+    pub(super) bytes: usize,
+    pub(super) consumers: BTreeSet<Uuid>,
 }
 
-/// Names one session of one node. What comes through an older session is ignored.
-#[derive(Clone, Debug)]
-pub(crate) struct SessionId {
-    pub(crate) node: String,
-    number: u64,
+/// The first report of a session, which states all that the node runs.
+#[derive(Debug)]
+pub(crate) struct Arrival {
+    pub(super) hello: peer::Hello,
+    pub(super) running: HashSet<Uuid>,
+    pub(super) report: peer::Report,
+}
+
+impl Arrival {
+    pub(crate) fn new(mut report: peer::Report) -> Result<Self, Error> {
+        let hello = report.hello.take().ok_or(Malformed("a session must begin with a hello"))?;
+        decode_id(&hello.instance)?;
+        Error::check_name(&hello.name)?;
+        Error::check_limit(hello.address.len(), MAX_ADDRESS_BYTES, "bytes in a node's address")?;
+        // Both come from clocks, and have to leave room for counting on.
+        if i64::try_from(hello.incarnation.max(hello.applied)).is_err() {
+            return Err(Malformed("a revision or incarnation is out of range").into());
+        }
+        let running = report.subscribers.iter().map(|subscriber| decode_id(&subscriber.id));
+        Ok(Self { hello, running: running.collect::<Result<_, _>>()?, report })
+    }
 }
 
 impl Catalog {
-    /// Begins a session with the first report of a node, which states all that it runs.
-    pub(crate) fn attach(&mut self, mut report: peer::Report) -> Result<SessionId, Error> {
-        let hello = report.hello.take().ok_or(Malformed("a session must begin with a hello"))?;
-        let (name, instance) = (hello.name, decode_id(&hello.instance)?);
-        Error::check_name(&name)?;
-        let running = report.subscribers.iter().map(|subscriber| decode_id(&subscriber.id));
-        let running = running.collect::<Result<HashSet<_>, _>>()?;
-
-        let mut incarnation = hello.incarnation;
-        match self.nodes.get(&name) {
-            Some(known) if known.instance == instance => incarnation = known.incarnation,
-            Some(_) if hello.returning => return Err(Error::NodeReplaced(name)),
-            Some(Node { session: Some(_), address, .. }) => {
-                return Err(Error::NodeExists { name, address: address.clone() });
+    /// Decides whether to take a node in, and with which incarnation. One that is on record as it is
+    /// costs no write.
+    pub(crate) fn admit(&self, arrival: &Arrival, draft: &mut Draft) -> Result<(), Error> {
+        let peer::Hello { name, address, instance, returning, .. } = arrival.hello.clone();
+        let asked = arrival.hello.incarnation;
+        let known = self.nodes.get(&name);
+        let (incarnation, previous_incarnation) = match known {
+            Some(Node { start, .. }) if start.instance == instance => {
+                (start.incarnation, start.previous_incarnation)
             }
-            Some(earlier) => incarnation = incarnation.max(earlier.incarnation.saturating_add(1)),
-            None => {}
-        }
-        self.suspend_subscribers(&name, &running);
-
-        self.revision += 1;
-        let id = SessionId { node: name.clone(), number: self.revision };
-        let told = if hello.returning { hello.applied } else { self.revision };
-        let session = Some(Session::new(id.number, told));
-        let node = Node { address: hello.address, instance, incarnation, lease: None, session };
-        self.nodes.insert(name.clone(), node);
-        self.broadcast(|outbox| outbox.directory = true);
-
-        let producers =
-            self.producers.iter().filter(|(_, producer)| producer.identity.node == name);
-        let producers = producers.map(|(&id, _)| id).collect();
-        let republishers =
-            self.republishers.iter().filter(|(_, republisher)| republisher.node == name);
-        let plans = republishers.map(|(&id, _)| id).chain(running).map(|id| (id, None)).collect();
-        self.post(&name, |outbox| {
-            (outbox.first, outbox.assignment) = (true, true);
-            (outbox.producers, outbox.plans) = (producers, plans);
-        });
-        self.report(&id, report)?;
-        Ok(id)
-    }
-
-    /// Takes in a report, which renews the node's lease.
-    pub(crate) fn report(&mut self, id: &SessionId, report: peer::Report) -> Result<(), Error> {
-        let lease = self.after(LEASE);
-        let Some(session) = self.session_mut(id) else {
-            return Err(Error::NodeAway(id.node.clone()));
+            Some(known) if returning && asked <= known.start.incarnation => {
+                return Err(Error::NodeReplaced(name));
+            }
+            Some(Node { session: Some(_), start, .. }) if !returning => {
+                return Err(Error::NodeExists { name, address: start.address.clone() });
+            }
+            // A new start, or one that records restored from an older copy have not heard of.
+            Some(Node { start, confirmed, .. }) => {
+                let previous =
+                    if *confirmed { start.incarnation } else { start.previous_incarnation };
+                (asked.max(start.incarnation.saturating_add(1)), previous)
+            }
+            None => {
+                Error::check_limit(self.nodes.len() + 1, self.limits.nodes, "nodes in a grid")?;
+                let least =
+                    if returning { 0 } else { self.forgotten_incarnation.saturating_add(1) };
+                (asked.max(least), 0)
+            }
         };
-        session.applied = report.applied;
-        if let Some(poll) = report.poll {
-            session.poll = poll;
+        let confirmed = (returning && arrival.hello.applied > 0)
+            || known.is_some_and(|known| known.confirmed && known.start.instance == instance);
+        let start =
+            CatalogNode { name, address, instance, incarnation, confirmed, previous_incarnation };
+        if known.is_none_or(|known| known.start != start) {
+            draft.put(Key::Node(start.name.clone()), Record::Node(start));
         }
-        self.nodes.entry(id.node.clone()).and_modify(|node| node.lease = Some(lease));
-        for subscriber in report.subscribers {
-            self.update_subscriber(&id.node, subscriber)?;
-        }
-        for ended in report.ended {
-            self.remove_consumer(decode_id(&ended)?);
-        }
-        if report.leaving {
-            self.end_lease(&id.node);
-        }
-        self.finish_removals();
         Ok(())
     }
 
-    /// Ends a session whose connection has closed.
-    pub(crate) fn detach(&mut self, id: &SessionId) {
-        if let Some(node) = self.nodes.get_mut(&id.node) {
-            node.session.take_if(|session| session.number == id.number);
+    /// Stores confirmations, and forgets the nodes that have no lease and that no publisher waits for.
+    pub(super) fn tend_nodes(&self, draft: &mut Draft) {
+        let hosts: HashSet<_> = self.republishers.values().map(|known| &known.node).collect();
+        for (name, node) in &self.nodes {
+            if node.lease.is_none() && node.producers.is_empty() && !hosts.contains(name) {
+                node.forget(draft);
+            } else if node.confirmed && !node.start.confirmed {
+                let start = CatalogNode { confirmed: true, ..node.start.clone() };
+                draft.put(Key::Node(name.clone()), Record::Node(start));
+            }
         }
     }
 
-    /// Ends every session, as the registry stops.
-    pub(crate) fn detach_all(&mut self) {
-        self.nodes.values_mut().for_each(|node| node.session = None);
-    }
-
-    pub(super) fn session_mut(&mut self, id: &SessionId) -> Option<&mut Session> {
-        self.nodes.get_mut(&id.node)?.session.as_mut().filter(|session| session.number == id.number)
-    }
-
-    pub(super) fn is_alive(&self, node: &str) -> bool {
-        self.nodes.get(node).is_some_and(|node| node.lease.is_some())
-    }
-
-    pub(super) fn expire_leases(&mut self) {
-        let expired =
-            self.nodes.iter().filter(|(_, node)| node.lease.is_some_and(|end| end <= self.ticks));
-        for name in Vec::from_iter(expired.map(|(name, _)| name.clone())) {
-            tracing::warn!(node = name, "the lease has ended");
-            self.end_lease(&name);
+    pub(super) fn put_node(&mut self, start: CatalogNode) {
+        let node = self.nodes.entry(start.name.clone()).or_default();
+        let has_moved = node.start.address != start.address;
+        if node.start.instance != start.instance {
+            (node.confirmed, node.session) = (false, None);
         }
-    }
-
-    /// Its producers stay in the plans: their rows are still wanted, and their absence is reported.
-    fn end_lease(&mut self, name: &str) {
-        if let Some(node) = self.nodes.get_mut(name) {
-            (node.lease, node.session) = (None, None);
-        }
-        self.suspend_subscribers(name, &HashSet::new());
-    }
-
-    /// Forgets the nodes that have no lease and that no publisher is waiting for.
-    pub(super) fn forget_empty_nodes(&mut self) {
-        if self.nodes.values().all(|node| node.lease.is_some()) {
-            return;
-        }
-        let producers = self.producers.values().map(|producer| &producer.identity.node);
-        let hosts: HashSet<_> =
-            producers.chain(self.republishers.values().map(|r| &r.node)).collect();
-        let before = self.nodes.len();
-        self.nodes.retain(|name, node| node.lease.is_some() || hosts.contains(name));
-        if self.nodes.len() < before {
+        node.confirmed |= start.confirmed;
+        node.start = start;
+        if has_moved {
             self.broadcast(|outbox| outbox.directory = true);
         }
+    }
+
+    pub(super) fn delete_node(&mut self, name: &str) {
+        self.nodes.remove(name);
+        self.broadcast(|outbox| outbox.directory = true);
+    }
+
+    pub(super) fn unknown_node(&self, name: &str) -> Error {
+        Error::unknown("node", name, self.nodes.keys().map(String::as_str))
+    }
+}
+
+impl Node {
+    pub(super) fn forget(&self, draft: &mut Draft) {
+        draft.marks.incarnation = draft.marks.incarnation.max(self.start.incarnation);
+        draft.delete(Key::Node(self.start.name.clone()));
     }
 }

@@ -10,9 +10,10 @@ use std::{
 };
 
 use streamgrid_proto::peer;
+use tonic::Status;
 use uuid::Uuid;
 
-use super::{Catalog, SessionId};
+use super::{Catalog, Producer, SessionId};
 use crate::planner::{Change, Leg};
 
 #[derive(Debug, Default)]
@@ -21,6 +22,8 @@ pub(super) struct Outbox {
     pub(super) directory: bool,
     pub(super) assignment: bool,
     pub(super) producers: BTreeSet<Uuid>,
+    pub(super) removed: BTreeSet<Uuid>,
+    pub(super) refused: BTreeMap<Uuid, Status>,
     /// By subscriber: the sources whose legs have changed, or `None` for the whole plan.
     pub(super) plans: BTreeMap<Uuid, Option<BTreeSet<Uuid>>>,
     pub(super) poll: u64,
@@ -48,6 +51,12 @@ impl Session {
         Self { number, outbox: None, waker: None, owed: 0, told, applied: 0, poll }
     }
 
+    fn post(&mut self, revision: u64, note: impl FnOnce(&mut Outbox)) {
+        note(self.outbox.get_or_insert_default());
+        self.owed = revision;
+        self.wake();
+    }
+
     fn wake(&mut self) {
         if let Some(waker) = self.waker.take() {
             waker.wake();
@@ -67,15 +76,14 @@ impl Catalog {
     pub(super) fn post(&mut self, node: &str, note: impl FnOnce(&mut Outbox)) {
         self.revision += 1;
         if let Some(session) = self.nodes.get_mut(node).and_then(|node| node.session.as_mut()) {
-            note(session.outbox.get_or_insert_default());
-            session.owed = self.revision;
-            session.wake();
+            session.post(self.revision, note);
         }
     }
 
     pub(super) fn broadcast(&mut self, note: impl Fn(&mut Outbox)) {
-        for node in Vec::from_iter(self.nodes.keys().cloned()) {
-            self.post(&node, &note);
+        self.revision += 1;
+        for session in self.nodes.values_mut().filter_map(|node| node.session.as_mut()) {
+            session.post(self.revision, &note);
         }
     }
 
@@ -114,49 +122,56 @@ impl Catalog {
         self.nodes.values().filter_map(|node| node.session.as_ref())
     }
 
-    /// The next update for a node, or `None` once the session is over.
-    pub(crate) fn poll_update(
-        &mut self,
-        id: &SessionId,
-        context: &Context<'_>,
-    ) -> Poll<Option<peer::Update>> {
+    /// Ready once there is an update for a node, or its session is over.
+    pub(crate) fn poll_news(&mut self, id: &SessionId, context: &Context<'_>) -> Poll<()> {
+        match self.session_mut(id) {
+            Some(session) if session.outbox.is_none() => {
+                session.waker = Some(context.waker().clone());
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
+        }
+    }
+
+    /// The next update for a node, or `None` if its session is over.
+    pub(crate) fn take_update(&mut self, id: &SessionId) -> Option<peer::Update> {
         let revision = self.revision;
-        let Some(session) = self.session_mut(id) else { return Poll::Ready(None) };
-        let Some(outbox) = mem::take(&mut session.outbox) else {
-            session.waker = Some(context.waker().clone());
-            return Poll::Pending;
-        };
+        let session = self.session_mut(id)?;
+        let outbox = session.outbox.take().unwrap_or_default();
         let told = mem::replace(&mut session.told, revision);
         let (departures, departures_forgotten) = self.departures.since(told);
+        let start = outbox.first.then(|| &self.nodes[&id.node].start);
+        let producers = outbox.producers.iter().filter_map(|id| self.producers.get(id));
         let plans =
             outbox.plans.into_iter().filter_map(|(id, sources)| self.plan_update(id, sources));
-        Poll::Ready(Some(peer::Update {
+        let refused = outbox.refused.into_iter().map(|(id, why)| peer::RefusedConsumer {
+            id: id.into(),
+            code: why.code().into(),
+            message: why.message().into(),
+        });
+        Some(peer::Update {
             revision,
-            departures,
-            departures_forgotten,
-            incarnation: outbox.first.then(|| self.nodes[&id.node].incarnation),
+            incarnation: start.map(|start| start.incarnation),
+            previous_incarnation: start.map_or(0, |start| start.previous_incarnation),
             directory: outbox.directory.then(|| self.directory()),
             assignment: outbox.assignment.then(|| self.assignment(&id.node)),
-            producers: outbox
-                .producers
-                .iter()
-                .filter_map(|id| Some(self.producers.get(id)?.hosted()))
-                .collect(),
+            producers: producers.map(Producer::hosted).collect(),
+            removed: outbox.removed.into_iter().map(Into::into).collect(),
+            departures,
+            departures_forgotten,
             plans: plans.collect(),
+            refused: refused.collect(),
             poll: outbox.poll,
-            ..Default::default()
-        }))
+        })
     }
 
     fn directory(&self) -> peer::Directory {
+        let addresses =
+            self.nodes.iter().map(|(name, node)| (name.clone(), node.start.address.clone()));
         peer::Directory {
-            dropped: Vec::new(),
             tables: self.schema.iter().map(|table| table.as_ref().into()).collect(),
-            addresses: self
-                .nodes
-                .iter()
-                .map(|(name, node)| (name.clone(), node.address.clone()))
-                .collect(),
+            addresses: addresses.collect(),
+            dropped: self.dropped.values().map(|&id| id.into()).collect(),
         }
     }
 

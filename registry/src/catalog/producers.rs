@@ -1,27 +1,36 @@
 //! Producers that join and leave.
 
-use std::sync::Arc;
-
-use streamgrid_model::{Condition, Expr, Table, sql, wire::decode_id};
-use streamgrid_proto::peer;
+use prost::Message;
+use streamgrid_model::{
+    Condition, Table, sql,
+    wire::{Malformed, decode_id},
+};
+use streamgrid_proto::{
+    peer,
+    store::{CatalogDeparture, CatalogProducer, catalog_record::Record},
+    v1::remove_producers_request::Producers,
+};
 use uuid::Uuid;
 
-use super::Catalog;
+use super::{Catalog, Draft, departures::KEPT, records::Key};
 use crate::error::Error;
+
+/// How many names are searched for one that is near a misspelt one.
+const MAX_COMPARED: usize = 20_000;
 
 #[derive(Debug)]
 pub(super) struct Producer {
     pub(super) identity: streamgrid_stream::Producer,
-    pub(super) table: Arc<Table>,
-    /// The view, as it was declared.
-    pub(super) view: Expr,
+    pub(super) table: Uuid,
+    /// The view as it was declared, in SQL.
+    pub(super) view: String,
     first_incarnation: u64,
 }
 
 impl Producer {
     pub(super) fn hosted(&self) -> peer::Hosted {
         peer::Hosted {
-            table: self.table.id.into(),
+            table: self.table.into(),
             producer: Some((&self.identity).into()),
             first_incarnation: self.first_incarnation,
         }
@@ -29,73 +38,193 @@ impl Producer {
 
     pub(super) fn name_is_taken(&self) -> Error {
         let (name, node) = (self.identity.name.clone(), self.identity.node.clone());
-        Error::ProducerExists { name, node, view: self.view.sql(&self.table).to_string() }
+        Error::ProducerExists { name, node, view: self.view.clone() }
+    }
+}
+
+/// A request for a producer, whose view has been read. That needs no catalog, and so holds up nobody.
+#[derive(Debug)]
+pub(crate) struct Registration {
+    request: peer::RegisterRequest,
+    condition: Condition,
+}
+
+impl Registration {
+    pub(crate) fn new(request: peer::RegisterRequest, table: &Table) -> Result<Self, Error> {
+        Error::check_name(&request.name)?;
+        let sql::View { expr, condition } = sql::producer_view(&request.view, table)?;
+        let view = expr.sql(table).to_string();
+        Ok(Self { request: peer::RegisterRequest { view, ..request }, condition })
     }
 }
 
 impl Catalog {
-    /// Records a producer under `new_id`, unless the same one is there already.
+    /// Decides to record a producer under `new_id`, unless the same one is there already.
     pub(crate) fn register(
-        &mut self,
-        request: peer::RegisterRequest,
+        &self,
+        registration: Registration,
         new_id: Uuid,
+        draft: &mut Draft,
     ) -> Result<peer::Hosted, Error> {
+        let Registration { request, condition } = registration;
         let peer::RegisterRequest { node, instance, table, name, view } = request;
-        let instance = decode_id(&instance)?;
-        let host = self.nodes.get(&node).filter(|host| host.instance == instance);
-        let first_incarnation = host.ok_or_else(|| Error::NodeAway(node.clone()))?.incarnation;
-        let table = self.schema.get(decode_id(&table)?).ok_or(Error::TableDropped)?.clone();
-        Error::check_name(&name)?;
-        let sql::View { expr, condition } = sql::producer_view(&view, &table)?;
+        let host = self.nodes.get(&node).filter(|host| host.start.instance == instance);
+        let host = host.ok_or_else(|| Error::NodeAway(node.clone()))?;
+        let table = self.table(&table)?.id;
 
-        if let Some(known) = self.producer_named(table.id, &name) {
+        let stored = self.producer_named(table, &name);
+        let stored = stored.filter(|known| !draft.departed.contains(&known.identity.id));
+        if let Some(known) = draft.born.get(&(table, name.clone())).or(stored) {
             let same = known.identity.node == node && known.identity.view.is_equivalent(&condition);
             return if same { Ok(known.hosted()) } else { Err(known.name_is_taken()) };
         }
-        if self.republishers.values().any(|known| known.name == name && known.table.id == table.id)
-        {
+        if self.republisher_named(&name).is_some_and(|(_, known)| known.table == table) {
             return Err(Error::RepublisherExists(name));
         }
 
-        self.post(&node, |outbox| _ = outbox.producers.insert(new_id));
-        self.producer_names.insert((table.id, name.clone()), new_id);
-        let identity = streamgrid_stream::Producer {
-            id: new_id,
-            name,
-            view: condition.clone(),
-            node,
-            born: self.revision,
-        };
-        let table_id = table.id;
-        let producer = Producer { identity, table, view: expr, first_incarnation };
+        let born = draft.marks.revision;
+        let identity =
+            streamgrid_stream::Producer { id: new_id, name, view: condition, node, born };
+        let first_incarnation = host.start.incarnation;
+        let producer = Producer { identity, table, view, first_incarnation };
         let hosted = producer.hosted();
-        self.producers.insert(new_id, producer);
-        self.replan(table_id, |planner| planner.add_producer(new_id, condition));
+
+        let limits = &self.limits;
+        let in_grid = self.producers.len() + draft.born.len() + 1;
+        Error::check_limit(in_grid, limits.producers, "producers in a grid")?;
+        let added = draft.added.entry(producer.identity.node.clone()).or_default();
+        let (count, bytes) = (added.0 + 1, added.1 + hosted.encoded_len());
+        let on_node = host.producers.len() + count;
+        Error::check_limit(on_node, limits.node_producers, "producers on a node")?;
+        let what = "bytes in the names and views of a node's producers";
+        Error::check_limit(host.bytes + bytes, limits.node_bytes, what)?;
+        *added = (count, bytes);
+
+        let record = CatalogProducer {
+            table: table.into(),
+            producer: hosted.producer.clone(),
+            view: producer.view.clone(),
+            first_incarnation,
+        };
+        draft.put(Key::Producer(new_id), Record::Producer(record));
+        draft.born.insert((table, producer.identity.name.clone()), producer);
         Ok(hosted)
     }
 
-    pub(crate) fn retire(&mut self, id: Uuid) {
-        if let Some(Producer { identity, table, .. }) = self.producers.remove(&id) {
-            self.revision += 1;
-            let departure =
-                peer::Departure { table: table.id.into(), producer: Some((&identity).into()) };
-            self.departures.record(self.revision, departure);
-            self.broadcast(|_| {});
-            self.producer_names.remove(&(table.id, identity.name));
-            self.replan(table.id, |planner| planner.remove_producer(id));
+    /// Decides to forget a producer that its node has ended.
+    pub(crate) fn retire(&self, id: Uuid, draft: &mut Draft) {
+        if let Some(producer) = self.producers.get(&id) {
+            self.depart(producer, false, draft);
         }
+    }
+
+    /// Decides to give up on some producers, and returns their names.
+    pub(crate) fn remove_producers(
+        &self,
+        which: &Producers,
+        draft: &mut Draft,
+    ) -> Result<Vec<String>, Error> {
+        let (found, dead_node) = match which {
+            Producers::Name(name) => {
+                let found = self.schema.iter().filter_map(|it| self.producer_named(it.id, name));
+                (Vec::from_iter(found), None)
+            }
+            Producers::Node(name) => {
+                let node = self.nodes.get(name).ok_or_else(|| self.unknown_node(name))?;
+                let found = node.producers.iter().map(|id| &self.producers[id]);
+                (found.collect(), node.lease.is_none().then_some(node))
+            }
+        };
+        if found.is_empty() && dead_node.is_none() {
+            let names = self.producers.values().map(|known| known.identity.name.as_str());
+            return Err(match which {
+                Producers::Name(name) => Error::unknown("producer", name, names.take(MAX_COMPARED)),
+                Producers::Node(name) => Error::NoProducers(name.clone()),
+            });
+        }
+        found.iter().for_each(|producer| self.depart(producer, true, draft));
+        if let Some(node) = dead_node {
+            node.forget(draft);
+        }
+        let mut names = Vec::from_iter(found.iter().map(|known| known.identity.name.clone()));
+        names.sort();
+        Ok(names)
+    }
+
+    fn depart(
+        &self,
+        Producer { identity, table, .. }: &Producer,
+        removed: bool,
+        draft: &mut Draft,
+    ) {
+        let number = self.departures.count + draft.departed.len() as u64;
+        if !draft.departed.insert(identity.id) {
+            return;
+        }
+        let (revision, producer) = (draft.marks.revision, Some(identity.into()));
+        let record =
+            CatalogDeparture { number, revision, table: (*table).into(), producer, removed };
+        draft.delete(Key::Producer(identity.id));
+        draft.put(Key::Departure(number), Record::Departure(record));
+        // One more is stored than is remembered, to tell up to which revision they are forgotten.
+        if let Some(oldest) = number.checked_sub(KEPT as u64 + 1) {
+            draft.delete(Key::Departure(oldest));
+        }
+    }
+
+    pub(super) fn put_producer(&mut self, record: CatalogProducer) -> Result<(), Error> {
+        let CatalogProducer { table, producer, view, first_incarnation } = record;
+        let table = self.table(&table)?;
+        let identity = producer.ok_or(Malformed("the producer is missing"))?;
+        let identity = streamgrid_stream::Producer::decode(identity, table)?;
+        let producer = Producer { identity, table: table.id, view, first_incarnation };
+        let (id, table, condition) =
+            (producer.identity.id, producer.table, producer.identity.view.clone());
+
+        let node = &producer.identity.node;
+        let host = self.nodes.get_mut(node).ok_or(Malformed("a producer's node is unknown"))?;
+        host.producers.insert(id);
+        host.bytes += producer.hosted().encoded_len();
+        self.post(node, |outbox| _ = outbox.producers.insert(id));
+        self.producer_names.insert((table, producer.identity.name.clone()), id);
+        self.producers.insert(id, producer);
+        self.replan(table, |planner| planner.add_producer(id, condition));
+        Ok(())
+    }
+
+    pub(super) fn delete_producer(&mut self, id: Uuid) {
+        let Some(producer) = self.producers.remove(&id) else { return };
+        if let Some(host) = self.nodes.get_mut(&producer.identity.node) {
+            host.producers.remove(&id);
+            host.bytes -= producer.hosted().encoded_len();
+        }
+        self.producer_names.remove(&(producer.table, producer.identity.name));
+        self.replan(producer.table, |planner| planner.remove_producer(id));
+    }
+
+    pub(super) fn put_departure(&mut self, record: CatalogDeparture) -> Result<(), Error> {
+        let CatalogDeparture { number, revision, table, producer, removed } = record;
+        if let Some(producer) = producer.as_ref().filter(|_| removed) {
+            let id = decode_id(&producer.id)?;
+            self.post(&producer.node, |outbox| _ = outbox.removed.insert(id));
+        }
+        // Those of one draft share a revision, and need wake the nodes just once.
+        if self.departures.latest() != Some(revision) {
+            self.broadcast(|_| {});
+        }
+        self.departures.count = number.saturating_add(1);
+        self.departures.record(revision, peer::Departure { table, producer });
+        Ok(())
     }
 
     pub(crate) fn find_producers(
         &self,
         request: &peer::FindProducersRequest,
     ) -> Result<peer::FindProducersResponse, Error> {
-        let table = self.schema.get(decode_id(&request.table)?).ok_or(Error::TableDropped)?;
+        let table = self.table(&request.table)?;
         let condition = Condition::covering(&sql::filter(&request.filter, table)?, table);
-        let found = self.producers.values().filter(|producer| {
-            producer.table.id == table.id && producer.identity.view.overlaps(&condition)
-        });
-        let producers = found.map(|producer| (&producer.identity).into()).collect();
+        let found = self.planners[&table.id].producers(&condition).into_iter();
+        let producers = found.map(|id| (&self.producers[id].identity).into()).collect();
         Ok(peer::FindProducersResponse { revision: self.revision, producers })
     }
 

@@ -3,13 +3,20 @@
 //! It enters others' plans only once its own legs are open, and is stopped only once it is out of
 //! them. So adding or removing one never sends a subscriber to a source that cannot serve it.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, time::Duration};
 
-use streamgrid_model::{Table, sql};
-use streamgrid_proto::{peer, v1};
+use streamgrid_model::{
+    Condition, Table, decide, sql,
+    wire::{Malformed, decode_id},
+};
+use streamgrid_proto::{
+    peer,
+    store::{CatalogRepublisher, catalog_record::Record, catalog_republisher::Stage as Stored},
+    v1,
+};
 use uuid::Uuid;
 
-use super::Catalog;
+use super::{Catalog, Draft, records::Key};
 use crate::{error::Error, planner::Role};
 
 /// How long a removal waits for nodes that are slow to take their new plans.
@@ -21,26 +28,48 @@ pub(super) enum Stage {
     Starting,
     /// In the plans since this revision.
     Serving(u64),
-    /// Out of the plans since `revision`. It stops when the nodes know that, or at the `deadline`.
-    Stopping { revision: u64, deadline: u64 },
+    /// Out of the plans. It stops at the `deadline`, or when the nodes have acted on the `revision` at
+    /// which it left them. That is not known after a restart.
+    Stopping { revision: Option<u64>, deadline: u64 },
 }
 
 #[derive(Debug)]
 pub(super) struct Republisher {
     pub(super) name: String,
-    pub(super) table: Arc<Table>,
+    pub(super) table: Uuid,
     pub(super) view: sql::View,
+    /// The view.
+    pub(super) sql: String,
     pub(super) node: String,
     /// An admin chose the node, so the republisher waits for it rather than move.
-    pinned: bool,
+    pub(super) pinned: bool,
     pub(super) stage: Stage,
+    /// Its legs are open, as far as is known. The stage follows once that can be stored.
+    pub(super) open: bool,
+}
+
+impl Republisher {
+    /// Decides that it is to be on `node`, at this `stage`.
+    pub(super) fn put(&self, id: Uuid, node: &str, stage: Stored, draft: &mut Draft) {
+        let record = CatalogRepublisher {
+            id: id.into(),
+            name: self.name.clone(),
+            table: self.table.into(),
+            view: self.sql.clone(),
+            node: node.to_owned(),
+            pinned: self.pinned,
+            stage: stage.into(),
+        };
+        draft.put(Key::Republisher(id), Record::Republisher(record));
+    }
 }
 
 impl Catalog {
     pub(crate) fn add_republisher(
-        &mut self,
+        &self,
         request: &v1::AddRepublisherRequest,
         new_id: Uuid,
+        draft: &mut Draft,
     ) -> Result<(), Error> {
         let name = request.name.clone();
         Error::check_name(&name)?;
@@ -51,31 +80,46 @@ impl Catalog {
         if let Some(producer) = self.producer_named(table.id, &name) {
             return Err(producer.name_is_taken());
         }
+        let count = self.republishers.len() + 1;
+        Error::check_limit(count, self.limits.republishers, "republishers in a grid")?;
+        self.check_comparable(&view.condition, &table)?;
         let node = match request.node.as_str() {
-            "" => self.least_busy_node().ok_or(Error::NoNodes)?,
-            node if self.is_alive(node) => node.to_owned(),
+            "" => self.loads().pick().ok_or(Error::NoNodes)?,
+            node if self.is_alive(node) => node,
             node if self.nodes.contains_key(node) => return Err(Error::NodeAway(node.to_owned())),
-            node => {
-                return Err(Error::unknown("node", node, self.nodes.keys().map(String::as_str)));
-            }
+            node => return Err(self.unknown_node(node)),
         };
-        let pinned = !request.node.is_empty();
-        self.place(new_id, Republisher { name, table, view, node, pinned, stage: Stage::Starting });
+        let record = CatalogRepublisher {
+            id: new_id.into(),
+            name,
+            table: table.id.into(),
+            view: view.expr.sql(&table).to_string(),
+            node: node.to_owned(),
+            pinned: !request.node.is_empty(),
+            stage: Stored::Starting.into(),
+        };
+        draft.put(Key::Republisher(new_id), Record::Republisher(record));
         Ok(())
     }
 
-    /// Takes a republisher out of the plans, and returns its id.
-    pub(crate) fn remove_republisher(&mut self, name: &str) -> Result<Uuid, Error> {
+    /// Views that are easy one by one can be hard together, and then every plan would pay for it.
+    fn check_comparable(&self, view: &Condition, table: &Table) -> Result<(), Error> {
+        let own = view.keys(table);
+        let others = self.republishers.values().filter(|other| other.table == table.id);
+        let mut all = Vec::from_iter(others.map(|other| other.view.condition.keys(table)));
+        // A view of every channel would settle the question, but not for those who cannot read it.
+        all.retain(|keys| keys.overlaps(&own) && !keys.columns().is_empty());
+        all.push(own);
+        decide(&[], &Vec::from_iter(&all)).map(drop).ok_or(Error::TooHard)
+    }
+
+    /// Decides to take a republisher out of the plans, and returns its id.
+    pub(crate) fn remove_republisher(&self, name: &str, draft: &mut Draft) -> Result<Uuid, Error> {
         let names = self.republishers.values().map(|republisher| republisher.name.as_str());
-        let (id, _) = self
+        let (id, republisher) = self
             .republisher_named(name)
             .ok_or_else(|| Error::unknown("republisher", name, names))?;
-        self.withdraw(id);
-        self.set_stage(
-            id,
-            Stage::Stopping { revision: self.revision, deadline: self.after(REMOVAL_GRACE) },
-        );
-        self.finish_removals();
+        republisher.put(id, &republisher.node, Stored::Stopping, draft);
         Ok(id)
     }
 
@@ -94,107 +138,72 @@ impl Catalog {
         }
     }
 
-    /// Puts a republisher whose legs are open into the plans.
-    pub(super) fn offer(&mut self, id: Uuid) {
-        let Some(Republisher { name, table, view, stage: Stage::Starting, .. }) =
-            self.republishers.get(&id)
-        else {
-            return;
-        };
-        let (name, view) = (name.clone(), view.condition.clone());
-        self.replan(table.id, |planner| planner.add_republisher(id, &name, view));
-        self.set_stage(id, Stage::Serving(self.revision));
-    }
-
-    /// Takes a republisher out of the plans until it is offered again.
-    pub(super) fn withdraw(&mut self, id: Uuid) {
-        if let Some(Republisher { table, stage: Stage::Serving(_), .. }) =
-            self.republishers.get(&id)
-        {
-            self.replan(table.id, |planner| planner.remove_republisher(id));
-            self.set_stage(id, Stage::Starting);
-        }
-    }
-
-    pub(super) fn finish_removals(&mut self) {
-        let done = self.republishers.iter().filter(|(_, republisher)| match republisher.stage {
-            Stage::Stopping { revision, deadline } => {
-                deadline <= self.ticks || self.has_settled(revision)
-            }
-            _ => false,
-        });
-        for id in Vec::from_iter(done.map(|(&id, _)| id)) {
-            self.unplace(id);
-        }
-    }
-
-    /// Moves the republishers whose node has no lease. Each gets a new id, since its log starts anew
-    /// and the old one may still be running behind a partition.
-    pub(super) fn place_orphans(&mut self, mut new_id: impl FnMut() -> Uuid) {
-        let orphans = self.republishers.iter().filter(|(_, republisher)| {
-            !republisher.pinned
-                && republisher.stage == Stage::Starting
-                && !self.is_alive(&republisher.node)
-        });
-        for id in Vec::from_iter(orphans.map(|(&id, _)| id)) {
-            if let Some(node) = self.least_busy_node()
-                && let Some(orphan) = self.unplace(id)
-            {
-                tracing::info!(republisher = orphan.name, from = orphan.node, to = node, "moving");
-                self.place(new_id(), Republisher { node, ..orphan });
-            }
+    pub(super) fn set_open(&mut self, id: Uuid, open: bool) {
+        if let Some(republisher) = self.republishers.get_mut(&id) {
+            self.hurried |= mem::replace(&mut republisher.open, open) != open;
         }
     }
 
     pub(super) fn assignment(&self, node: &str) -> peer::Assignment {
         let hosted = self.republishers.iter().filter(|(_, republisher)| republisher.node == node);
-        let duties = hosted.map(|(&id, Republisher { name, table, view, .. })| peer::Duty {
+        let duties = hosted.map(|(&id, Republisher { name, table, sql, .. })| peer::Duty {
             id: id.into(),
             name: name.clone(),
-            table: table.id.into(),
-            view: view.expr.sql(table).to_string(),
+            table: (*table).into(),
+            view: sql.clone(),
         });
         peer::Assignment { duties: duties.collect() }
     }
 
-    fn place(&mut self, id: Uuid, republisher: Republisher) {
-        self.subscribe(
-            id,
-            republisher.table.id,
-            &republisher.node,
-            Role::Republisher,
-            republisher.view.condition.clone(),
-        );
-        self.post(&republisher.node, |outbox| outbox.assignment = true);
-        self.republishers.insert(id, republisher);
-    }
+    /// Under one id, nothing but the stage ever changes.
+    pub(super) fn put_republisher(&mut self, record: CatalogRepublisher) -> Result<(), Error> {
+        let id = decode_id(&record.id)?;
+        let stage = record.stage.try_into().map_err(|_| Malformed("a stage is unknown"))?;
+        let is_new = !self.republishers.contains_key(&id);
+        if is_new {
+            let CatalogRepublisher { name, table, view: sql, node, pinned, .. } = record;
+            let table = self.table(&table)?;
+            let (table, view) = (table.id, sql::view(&sql, table)?);
+            self.subscribe(id, table, &node, Role::Republisher, view.condition.clone());
+            self.post(&node, |outbox| outbox.assignment = true);
+            self.republisher_names.insert(name.clone(), id);
+            let (stage, open) = (Stage::Starting, stage == Stored::Serving);
+            let republisher = Republisher { name, table, view, sql, node, pinned, stage, open };
+            self.republishers.insert(id, republisher);
+        }
 
-    fn unplace(&mut self, id: Uuid) -> Option<Republisher> {
-        let republisher = self.republishers.remove(&id)?;
-        self.unsubscribe(id, republisher.table.id);
-        self.post(&republisher.node, |outbox| outbox.assignment = true);
-        Some(republisher)
-    }
-
-    fn set_stage(&mut self, id: Uuid, stage: Stage) {
+        let Republisher { name, table, view, .. } = &self.republishers[&id];
+        let (name, view) = (name.clone(), view.condition.clone());
+        self.replan(*table, |planner| match stage {
+            Stored::Serving => planner.add_republisher(id, &name, view),
+            Stored::Starting | Stored::Stopping => planner.remove_republisher(id),
+        });
+        let stage = match stage {
+            Stored::Starting => Stage::Starting,
+            Stored::Serving => Stage::Serving(self.revision),
+            Stored::Stopping => {
+                self.stopping.insert(id);
+                self.hurried = true;
+                let revision = (!is_new).then_some(self.revision);
+                Stage::Stopping { revision, deadline: self.after(REMOVAL_GRACE) }
+            }
+        };
         self.republishers.entry(id).and_modify(|republisher| republisher.stage = stage);
+        Ok(())
     }
 
-    fn republisher_named(&self, name: &str) -> Option<(Uuid, &Republisher)> {
-        self.republishers
-            .iter()
-            .map(|(&id, known)| (id, known))
-            .find(|(_, known)| known.name == name)
+    pub(super) fn delete_republisher(&mut self, id: Uuid) {
+        if let Some(Republisher { name, table, node, .. }) = self.republishers.remove(&id) {
+            self.republisher_names.remove(&name);
+            self.stopping.remove(&id);
+            self.replan(table, |planner| planner.remove_republisher(id));
+            self.unsubscribe(id, table);
+            self.post(&node, |outbox| outbox.assignment = true);
+        }
     }
 
-    /// The attached node with the fewest republishers; of several, the first by name.
-    fn least_busy_node(&self) -> Option<String> {
-        let attached =
-            self.nodes.iter().filter(|(_, node)| node.session.is_some()).map(|(name, _)| name);
-        attached
-            .min_by_key(|&name| {
-                self.republishers.values().filter(|known| known.node == *name).count()
-            })
-            .cloned()
+    pub(super) fn republisher_named(&self, name: &str) -> Option<(Uuid, &Republisher)> {
+        let id = *self.republisher_names.get(name)?;
+        Some((id, self.republishers.get(&id)?))
     }
 }

@@ -1,9 +1,9 @@
 //! Consumers and republishers, as those who have plans.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use streamgrid_model::{
-    Condition, Expr, Table, sql,
+    Condition, Expr, sql,
     wire::{Malformed, decode_id},
 };
 use streamgrid_proto::peer;
@@ -21,17 +21,19 @@ const MAX_HOLDERS: usize = 16;
 #[derive(Debug)]
 pub(super) struct Consumer {
     pub(super) name: String,
-    pub(super) table: Arc<Table>,
+    pub(super) table: Uuid,
     pub(super) filter: Expr,
+    /// The filter, as its node wrote it.
+    pub(super) sql: String,
     pub(super) node: String,
 }
 
 impl Catalog {
     /// The table and the node of a subscriber.
     pub(super) fn subscriber(&self, id: Uuid) -> Option<(Uuid, &str)> {
-        let consumer = self.consumers.get(&id).map(|consumer| (consumer.table.id, &*consumer.node));
+        let consumer = self.consumers.get(&id).map(|consumer| (consumer.table, &*consumer.node));
         consumer.or_else(|| {
-            self.republishers.get(&id).map(|republisher| (republisher.table.id, &*republisher.node))
+            self.republishers.get(&id).map(|republisher| (republisher.table, &*republisher.node))
         })
     }
 
@@ -43,8 +45,11 @@ impl Catalog {
     ) -> Result<(), Error> {
         let id = decode_id(&subscriber.id)?;
         let avoid = subscriber.avoid.iter().map(|id| decode_id(id)).collect::<Result<_, _>>()?;
-        if let (Some(consumer), None) = (subscriber.consumer, self.subscriber(id)) {
-            self.add_consumer(id, node, consumer)?;
+        if let (Some(consumer), None) = (subscriber.consumer, self.subscriber(id))
+            && let Err(error) = self.add_consumer(id, node, consumer)
+        {
+            // One consumer must not cost its node the session.
+            self.post(node, |outbox| _ = outbox.refused.insert(id, error.into()));
         }
         // The node may be behind: its table may be gone, or its republisher elsewhere.
         let Some((table, _)) = self.subscriber(id).filter(|&(_, host)| host == node) else {
@@ -52,7 +57,7 @@ impl Catalog {
         };
         self.replan(table, |planner| planner.avoid(id, avoid));
         if subscriber.open {
-            self.offer(id);
+            self.set_open(id, true);
         }
         Ok(())
     }
@@ -66,26 +71,35 @@ impl Catalog {
         let Some(table) = self.schema.get(decode_id(&consumer.table)?).cloned() else {
             return Ok(());
         };
-        let filter = sql::filter(&consumer.filter, &table)?;
+        let peer::Consumer { name, filter: sql, .. } = consumer;
+        Error::check_name(&name)?;
+        let count = self.consumers.len() + 1;
+        Error::check_limit(count, self.limits.subscriptions, "subscriptions in a grid")?;
+        let filter = sql::filter(&sql, &table)?;
         self.subscribe(id, table.id, node, Role::Consumer, Condition::covering(&filter, &table));
-        self.consumers
-            .insert(id, Consumer { name: consumer.name, table, filter, node: node.to_owned() });
+        if let Some(host) = self.nodes.get_mut(node) {
+            host.consumers.insert(id);
+        }
+        let node = node.to_owned();
+        self.consumers.insert(id, Consumer { name, table: table.id, filter, sql, node });
         Ok(())
     }
 
     pub(super) fn remove_consumer(&mut self, id: Uuid) {
         if let Some(consumer) = self.consumers.remove(&id) {
-            self.unsubscribe(id, consumer.table.id);
+            self.unsubscribe(id, consumer.table);
+            self.nodes.entry(consumer.node).and_modify(|host| _ = host.consumers.remove(&id));
         }
     }
 
-    /// Forgets a node's consumers and withdraws its republishers, but for those still `running`.
+    /// Forgets a node's consumers and takes its republishers for closed, but for those still `running`.
     pub(super) fn suspend_subscribers(&mut self, node: &str, running: &HashSet<Uuid>) {
-        let ids = self.consumers.keys().chain(self.republishers.keys()).copied();
-        let hosted = ids.filter(|&id| self.subscriber(id).is_some_and(|(_, host)| host == node));
+        let consumers = self.nodes.get(node).into_iter().flat_map(|host| &host.consumers);
+        let republishers = self.republishers.iter().filter(|(_, known)| known.node == node);
+        let hosted = consumers.chain(republishers.map(|(id, _)| id)).copied();
         for id in Vec::from_iter(hosted.filter(|id| !running.contains(id))) {
             self.remove_consumer(id);
-            self.withdraw(id);
+            self.set_open(id, false);
         }
     }
 
@@ -100,7 +114,13 @@ impl Catalog {
             streamgrid_stream::Producer::decode(producer, table)?;
         let encode =
             |legs: &Vec<Leg>| legs.iter().map(|leg| self.encode_leg(leg)).collect::<Option<_>>();
-        let routes = self.planners[&table.id].holders(id, &view);
+        let planner = &self.planners[&table.id];
+        let routes = if request.filter.is_empty() {
+            planner.holders(id, &view)
+        } else {
+            let wanted = Condition::covering(&sql::filter(&request.filter, table)?, table);
+            planner.holders_for(id, &wanted, &view)
+        };
         let routes = routes.iter().filter_map(encode).map(|legs| peer::Route { legs });
         Ok(peer::FindHoldersResponse {
             routes: routes.take(MAX_HOLDERS).collect(),

@@ -5,20 +5,27 @@ use std::sync::Arc;
 use streamgrid_model::{
     DataType, Field, Table, Value,
     sql::{self, Statement},
-    wire::encode_row,
+    wire::{decode_id, encode_row},
 };
-use streamgrid_proto::v1;
+use streamgrid_proto::{
+    store::{CatalogDrop, catalog_record::Record},
+    v1,
+};
 use uuid::Uuid;
 
-use super::Catalog;
+use super::{Catalog, Draft, records::Key};
 use crate::{error::Error, planner::Planner};
 
+/// How many dropped tables are remembered for nodes that are away.
+const DROPS_KEPT: u64 = 1 << 14;
+
 impl Catalog {
-    /// Runs a statement. A table that it creates gets `new_id`.
+    /// Decides on a statement. A table that it creates gets `new_id`.
     pub(crate) fn execute(
-        &mut self,
+        &self,
         sql: &str,
         new_id: Uuid,
+        draft: &mut Draft,
     ) -> Result<v1::ExecuteResponse, Error> {
         let summary = match sql::statement(sql, &self.schema)? {
             Statement::ShowTables => return Ok(self.show_tables()),
@@ -27,9 +34,13 @@ impl Catalog {
             {
                 Some(_) if if_not_exists => format!("table {} already exists", table.name),
                 Some(_) => return Err(Error::TableExists(table.name)),
-                None => self.create_table(Arc::new(Table { id: new_id, ..table })),
+                None => self.define(&Table { id: new_id, ..table }, "created", draft)?,
             },
-            Statement::DropTable { table: Some(table), .. } => self.drop_table(&table),
+            Statement::AlterTable(table) => match self.schema.get(table.id) {
+                Some(known) if **known == table => format!("table {} is unchanged", table.name),
+                _ => self.define(&table, "altered", draft)?,
+            },
+            Statement::DropTable { table: Some(table), .. } => self.drop_table(&table, draft),
             Statement::DropTable { name, table: None } => format!("there is no table {name}"),
         };
         Ok(v1::ExecuteResponse { summary, ..Default::default() })
@@ -39,23 +50,53 @@ impl Catalog {
         Ok(self.schema.find(name)?.as_ref().into())
     }
 
-    fn create_table(&mut self, table: Arc<Table>) -> String {
-        self.planners.insert(table.id, Planner::new(table.clone()));
-        self.schema.insert(table.clone());
+    pub(crate) fn table(&self, id: &[u8]) -> Result<&Arc<Table>, Error> {
+        self.schema.get(decode_id(id)?).ok_or(Error::TableDropped)
+    }
+
+    fn define(&self, table: &Table, verb: &str, draft: &mut Draft) -> Result<String, Error> {
+        let all = self.schema.iter().map(Arc::as_ref).filter(|other| other.id != table.id);
+        let all = all.chain([table]);
+        Error::check_limit(all.clone().count(), self.limits.tables, "tables in a grid")?;
+        let columns = all.map(|table| table.columns.len()).sum();
+        Error::check_limit(columns, self.limits.columns, "columns in all tables together")?;
+        draft.put(Key::Table(table.id), Record::Table(table.into()));
+        Ok(format!("{verb} table {}", table.name))
+    }
+
+    fn drop_table(&self, table: &Table, draft: &mut Draft) -> String {
+        // First, so that nothing is re-planned as the publishers go.
+        draft.delete(Key::Table(table.id));
+        for (&id, _) in self.producers.iter().filter(|(_, known)| known.table == table.id) {
+            draft.delete(Key::Producer(id));
+        }
+        for (&id, _) in self.republishers.iter().filter(|(_, known)| known.table == table.id) {
+            draft.delete(Key::Republisher(id));
+        }
+        let number = self.dropped.last_key_value().map_or(0, |(last, _)| last + 1);
+        draft.put(Key::Drop(number), Record::Drop(CatalogDrop { number, table: table.id.into() }));
+        if let Some(oldest) = number.checked_sub(DROPS_KEPT) {
+            draft.delete(Key::Drop(oldest));
+        }
+        format!("dropped table {}", table.name)
+    }
+
+    /// An altered table keeps its planner: conditions name columns by index, and those stay.
+    pub(super) fn put_table(&mut self, table: Arc<Table>) {
+        self.planners.entry(table.id).or_insert_with(|| Planner::new(table.clone()));
+        self.schema.insert(table);
         self.broadcast(|outbox| outbox.directory = true);
-        format!("created table {}", table.name)
     }
 
     /// A node that no longer finds a table in the directory ends all that it runs on it.
-    fn drop_table(&mut self, table: &Table) -> String {
-        self.schema.remove(table.id);
-        self.planners.remove(&table.id);
-        self.producers.retain(|_, producer| producer.table.id != table.id);
-        self.producer_names.retain(|(id, _), _| *id != table.id);
-        self.republishers.retain(|_, republisher| republisher.table.id != table.id);
-        self.consumers.retain(|_, consumer| consumer.table.id != table.id);
-        self.broadcast(|outbox| (outbox.directory, outbox.assignment) = (true, true));
-        format!("dropped table {}", table.name)
+    pub(super) fn delete_table(&mut self, id: Uuid) {
+        self.schema.remove(id);
+        self.planners.remove(&id);
+        let readers = self.consumers.iter().filter(|(_, consumer)| consumer.table == id);
+        for consumer in Vec::from_iter(readers.map(|(&id, _)| id)) {
+            self.remove_consumer(consumer);
+        }
+        self.broadcast(|outbox| outbox.directory = true);
     }
 
     fn show_tables(&self) -> v1::ExecuteResponse {

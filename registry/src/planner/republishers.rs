@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use streamgrid_model::{Channels, Condition, ConditionIndex, satisfiable};
+use streamgrid_model::{Channels, Condition, ConditionIndex, decide, satisfiable};
 use uuid::Uuid;
 
 use super::{Leg, Plan, Remainder, Role};
@@ -53,7 +53,10 @@ impl Query {
 
     /// Rules 1 and 2.
     fn may_read(&self, Republisher { id, view, keys, .. }: &Republisher) -> bool {
-        let is_below = || keys.entails(&self.keys) && !view.is_equivalent(&self.condition);
+        // The order is strict only if the views are known to differ, and not just hard to compare.
+        let exceeds = |a: &Condition, b: &Condition| a != b && decide(&[a], &[b]) == Some(true);
+        let differs = || exceeds(&self.condition, view) || exceeds(view, &self.condition);
+        let is_below = || keys.entails(&self.keys) && differs();
         !self.avoided.contains(id)
             && self.condition.overlaps(view)
             && !satisfiable(&[&self.condition, keys], &[view])

@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use streamgrid_proto::v1::{admin_service_server::AdminService, *};
+use streamgrid_stream::new_id;
 use tonic::{Request, Response, Status};
 
 use super::Registry;
-use crate::catalog::Catalog;
+use crate::{
+    catalog::{Catalog, Draft},
+    error::Error,
+};
 
 /// How long a change waits for a silent node. That node catches up when it is heard from again.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -24,22 +28,28 @@ impl Registry {
     async fn settle(&self, revision: u64) {
         self.wait_for(SETTLING, |catalog| catalog.has_settled(revision).then_some(())).await;
     }
+
+    /// Commits a decision, and lets it settle if it changes anything.
+    async fn change<T>(
+        &self,
+        decide: impl FnOnce(&Catalog, &mut Draft) -> Result<T, Error>,
+    ) -> Result<T, Status> {
+        let decide =
+            |catalog: &Catalog, draft: &mut Draft| Ok((decide(catalog, draft)?, draft.is_empty()));
+        let (decision, is_unchanged) = self.turn().await.commit(decide)?;
+        if !is_unchanged {
+            let revision = self.catalog.lock().revision();
+            self.settle(revision).await;
+        }
+        Ok(decision)
+    }
 }
 
 #[tonic::async_trait]
 impl AdminService for Registry {
     async fn execute(&self, request: Request<ExecuteRequest>) -> Answer<ExecuteResponse> {
-        let (before, response, after) = self.change(|catalog| {
-            (
-                catalog.revision(),
-                catalog.execute(&request.get_ref().sql, streamgrid_stream::new_id()),
-                catalog.revision(),
-            )
-        });
-        if after > before {
-            self.settle(after).await;
-        }
-        Ok(Response::new(response?))
+        let sql = &request.get_ref().sql;
+        self.change(|catalog, draft| catalog.execute(sql, new_id(), draft)).await.map(Response::new)
     }
 
     async fn get_table(&self, request: Request<GetTableRequest>) -> Answer<GetTableResponse> {
@@ -55,7 +65,7 @@ impl AdminService for Registry {
         &self,
         request: Request<GetTopologyRequest>,
     ) -> Answer<GetTopologyResponse> {
-        let poll = request.get_ref().counters.then(|| self.change(Catalog::begin_poll));
+        let poll = request.get_ref().counters.then(|| self.note(Catalog::begin_poll));
         if let Some(poll) = poll {
             self.wait_for(POLLING, |catalog| catalog.has_answers(poll).then_some(())).await;
         }
@@ -67,7 +77,9 @@ impl AdminService for Registry {
         request: Request<AddRepublisherRequest>,
     ) -> Answer<AddRepublisherResponse> {
         let request = request.into_inner();
-        self.change(|catalog| catalog.add_republisher(&request, streamgrid_stream::new_id()))?;
+        self.turn()
+            .await
+            .commit(|catalog, draft| catalog.add_republisher(&request, new_id(), draft))?;
         let serving =
             self.wait_for(PLACING, |catalog| catalog.serving(&request.name).transpose()).await;
         let (node, revision) = serving.ok_or_else(|| {
@@ -82,16 +94,21 @@ impl AdminService for Registry {
 
     async fn remove_producers(
         &self,
-        _: Request<RemoveProducersRequest>,
+        request: Request<RemoveProducersRequest>,
     ) -> Answer<RemoveProducersResponse> {
-        Err(Status::unimplemented("removing producers"))
+        let which = request.into_inner().producers;
+        let which = which.ok_or_else(|| Status::invalid_argument("name a producer or a node"))?;
+        let names = self.change(|catalog, draft| catalog.remove_producers(&which, draft)).await?;
+        Ok(Response::new(RemoveProducersResponse { names }))
     }
 
     async fn remove_republisher(
         &self,
         request: Request<RemoveRepublisherRequest>,
     ) -> Answer<RemoveRepublisherResponse> {
-        let id = self.change(|catalog| catalog.remove_republisher(&request.get_ref().name))?;
+        let name = &request.get_ref().name;
+        let id =
+            self.turn().await.commit(|catalog, draft| catalog.remove_republisher(name, draft))?;
         self.wait_for(PLACING, |catalog| (!catalog.has_republisher(id)).then_some(())).await;
         Ok(Response::new(RemoveRepublisherResponse {}))
     }

@@ -1,6 +1,6 @@
 //! What nodes ask of the registry.
 
-use std::pin::pin;
+use std::future::poll_fn;
 
 use futures_util::{
     StreamExt,
@@ -8,27 +8,49 @@ use futures_util::{
 };
 use streamgrid_model::wire::decode_id;
 use streamgrid_proto::peer::{registry_service_server::RegistryService, *};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::sync::mpsc;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::Registry;
-use crate::catalog::SessionId;
+use super::{Registry, errands::Errand};
+use crate::{
+    catalog::{Arrival, Registration, SessionId},
+    error::Error,
+};
 
-/// Ends a session when its stream of reports ends, or is dropped.
+/// Ends a session when it is dropped.
 struct Attachment {
     registry: Registry,
     session: SessionId,
 }
 
 impl Attachment {
-    async fn listen(self, reports: Streaming<Report>) {
-        let mut reports = pin!(reports);
+    /// It has a task of its own: a response is not polled while its node does not read, and so must
+    /// never be in line for the gate.
+    async fn serve(self, reports: Streaming<Report>, updates: mpsc::Sender<Update>) {
+        tokio::select! {
+            biased;
+            () = self.listen(reports) => {}
+            () = self.tell(&updates) => {}
+            () = updates.closed() => {}
+        }
+    }
+
+    async fn listen(&self, mut reports: Streaming<Report>) {
         while let Some(Ok(report)) = reports.next().await {
-            if let Err(error) =
-                self.registry.change(|catalog| catalog.report(&self.session, report))
+            if let Err(error) = self.registry.note(|catalog| catalog.report(&self.session, report))
             {
                 return tracing::warn!(node = self.session.node, %error, "a report was refused");
             }
+        }
+    }
+
+    async fn tell(&self, updates: &mpsc::Sender<Update>) {
+        let Registry { catalog, gate, .. } = &self.registry;
+        while let Ok(room) = updates.reserve().await {
+            poll_fn(|context| catalog.lock().poll_news(&self.session, context)).await;
+            let _no_draft_is_open = gate.read().await;
+            let Some(update) = catalog.lock().take_update(&self.session) else { return };
+            room.send(update);
         }
     }
 }
@@ -36,7 +58,19 @@ impl Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         tracing::info!(node = self.session.node, "detached");
-        self.registry.change(|catalog| catalog.detach(&self.session));
+        self.registry.note(|catalog| catalog.detach(&self.session));
+    }
+}
+
+impl Registry {
+    pub(super) async fn attach(&self, first: Report) -> Result<SessionId, Error> {
+        let arrival = Arrival::new(first)?;
+        let turn = self.turn().await;
+        turn.commit(|catalog, draft| catalog.admit(&arrival, draft))?;
+        let session = self.note(|catalog| catalog.attach(arrival))?;
+        // So that its first plans have no republisher that it has just said it does not run.
+        turn.keep_house();
+        Ok(session)
     }
 }
 
@@ -49,17 +83,12 @@ impl RegistryService for Registry {
         request: Request<Streaming<Report>>,
     ) -> Result<Response<Self::AttendStream>, Status> {
         let mut reports = request.into_inner();
-        let first = reports.message().await?.unwrap_or_default();
-        let session = self.change(|catalog| catalog.attach(first))?;
+        let session = self.attach(reports.message().await?.unwrap_or_default()).await?;
         tracing::info!(node = session.node, "attached");
 
-        let attachment = Attachment { registry: self.clone(), session: session.clone() };
-        let listener = AbortOnDropHandle::new(tokio::spawn(attachment.listen(reports)));
-        let catalog = self.catalog.clone();
-        let updates = stream::poll_fn(move |context| {
-            let _lives_as_long_as_the_updates = &listener;
-            catalog.lock().poll_update(&session, context)
-        });
+        let (sender, mut updates) = mpsc::channel(1);
+        tokio::spawn(Attachment { registry: self.clone(), session }.serve(reports, sender));
+        let updates = stream::poll_fn(move |context| updates.poll_recv(context));
         Ok(Response::new(updates.map(Ok).boxed()))
     }
 
@@ -67,17 +96,16 @@ impl RegistryService for Registry {
         &self,
         request: Request<RegisterRequest>,
     ) -> Result<Response<Hosted>, Status> {
-        Ok(Response::new(self.change(|catalog| {
-            catalog.register(request.into_inner(), streamgrid_stream::new_id())
-        })?))
+        let table = self.catalog.lock().table(&request.get_ref().table)?.clone();
+        let registration = Registration::new(request.into_inner(), &table)?;
+        self.errand(Errand::Register(registration)).await.map(Response::new)
     }
 
     async fn retire(
         &self,
         request: Request<RetireRequest>,
     ) -> Result<Response<RetireResponse>, Status> {
-        let id = decode_id(&request.get_ref().producer)?;
-        self.change(|catalog| catalog.retire(id));
+        self.errand(Errand::Retire(decode_id(&request.get_ref().producer)?)).await?;
         Ok(Response::new(RetireResponse {}))
     }
 
@@ -85,6 +113,7 @@ impl RegistryService for Registry {
         &self,
         request: Request<FindProducersRequest>,
     ) -> Result<Response<FindProducersResponse>, Status> {
+        let _no_draft_is_open = self.gate.read().await;
         Ok(Response::new(self.catalog.lock().find_producers(request.get_ref())?))
     }
 

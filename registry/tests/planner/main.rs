@@ -1,6 +1,7 @@
 //! The planner, against a plain reading of its rules and on examples.
 
 mod examples;
+mod hard;
 mod properties;
 mod reference;
 

@@ -1,0 +1,31 @@
+//! How much one grid may hold.
+
+/// Each keeps the registry's memory bounded, or a message to a node within what the node accepts.
+#[derive(Clone, Debug)]
+pub(crate) struct Limits {
+    pub(crate) tables: usize,
+    /// In all tables together.
+    pub(crate) columns: usize,
+    pub(crate) nodes: usize,
+    pub(crate) producers: usize,
+    pub(crate) node_producers: usize,
+    /// Of the names and views of one node's producers, which all go in its first update.
+    pub(crate) node_bytes: usize,
+    pub(crate) republishers: usize,
+    pub(crate) subscriptions: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            tables: 10_000,
+            columns: 250_000,
+            nodes: 10_000,
+            producers: 2_000_000,
+            node_producers: 1_000_000,
+            node_bytes: 160 << 20,
+            republishers: 10_000,
+            subscriptions: 100_000,
+        }
+    }
+}
