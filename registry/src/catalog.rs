@@ -24,6 +24,7 @@ mod subscribers;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod update;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -55,6 +56,8 @@ pub const LEASE: Duration = Duration::from_secs(5);
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     limits: Limits,
+    /// It is no longer being loaded.
+    started: bool,
     revision: u64,
     ticks: u64,
     schema: Schema,

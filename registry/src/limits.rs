@@ -12,7 +12,11 @@ pub(crate) struct Limits {
     /// Of the names and views of one node's producers, which all go in its first update.
     pub(crate) node_bytes: usize,
     pub(crate) republishers: usize,
+    /// Of all republishers' views as SQL, since one node may have to run them all.
+    pub(crate) republisher_bytes: usize,
     pub(crate) subscriptions: usize,
+    /// Legs that would take an update past this follow in the next.
+    pub(crate) update_bytes: usize,
 }
 
 impl Default for Limits {
@@ -25,7 +29,9 @@ impl Default for Limits {
             node_producers: 1_000_000,
             node_bytes: 160 << 20,
             republishers: 10_000,
+            republisher_bytes: 32 << 20,
             subscriptions: 100_000,
+            update_bytes: 192 << 20,
         }
     }
 }

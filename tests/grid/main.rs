@@ -11,6 +11,7 @@ mod faults;
 mod flow;
 mod harness;
 mod planning;
+mod registry;
 mod rejections;
 mod retention;
 mod schema;

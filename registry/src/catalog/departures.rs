@@ -5,10 +5,14 @@
 
 use std::collections::VecDeque;
 
+use prost::Message;
 use streamgrid_proto::peer;
 
 /// How many are remembered for nodes that are away.
 pub(super) const KEPT: usize = 1 << 14;
+
+/// How much of them a node is told at once, however large their views are.
+const MAX_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Departures {
@@ -35,8 +39,14 @@ impl Departures {
     /// Those after `revision`, and whether there were more.
     pub(super) fn since(&self, revision: u64) -> (Vec<peer::Departure>, bool) {
         let known = self.recent.partition_point(|&(departed, _)| departed <= revision);
-        let later = self.recent.range(known..).map(|(_, departure)| departure.clone());
-        (later.collect(), self.forgotten > revision)
+        let mut bytes = 0;
+        let latest = self.recent.range(known..).rev().take_while(|(_, departure)| {
+            bytes += departure.encoded_len();
+            bytes <= MAX_BYTES
+        });
+        let first = self.recent.len() - latest.count();
+        let later = self.recent.range(first..).map(|(_, departure)| departure.clone());
+        (later.collect(), self.forgotten > revision || first > known)
     }
 }
 

@@ -5,7 +5,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    mem,
     task::{Context, Poll, Waker},
 };
 
@@ -13,8 +12,8 @@ use streamgrid_proto::peer;
 use tonic::Status;
 use uuid::Uuid;
 
-use super::{Catalog, Producer, SessionId};
-use crate::planner::{Change, Leg};
+use super::{Catalog, SessionId};
+use crate::planner::Change;
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
@@ -34,12 +33,12 @@ pub(super) struct Outbox {
 pub(super) struct Session {
     /// Tells it from the node's other sessions.
     pub(super) number: u64,
-    outbox: Option<Outbox>,
+    pub(super) outbox: Option<Outbox>,
     waker: Option<Waker>,
     /// The revision of the last change that concerned the node.
     owed: u64,
     /// The revision of the last update that it was sent.
-    told: u64,
+    pub(super) told: u64,
     pub(super) applied: u64,
     /// The node's counters, as last polled.
     pub(super) poll: peer::Poll,
@@ -131,89 +130,5 @@ impl Catalog {
             }
             _ => Poll::Ready(()),
         }
-    }
-
-    /// The next update for a node, or `None` if its session is over.
-    pub(crate) fn take_update(&mut self, id: &SessionId) -> Option<peer::Update> {
-        let revision = self.revision;
-        let session = self.session_mut(id)?;
-        let outbox = session.outbox.take().unwrap_or_default();
-        let told = mem::replace(&mut session.told, revision);
-        let (departures, departures_forgotten) = self.departures.since(told);
-        let start = outbox.first.then(|| &self.nodes[&id.node].start);
-        let producers = outbox.producers.iter().filter_map(|id| self.producers.get(id));
-        let plans =
-            outbox.plans.into_iter().filter_map(|(id, sources)| self.plan_update(id, sources));
-        let refused = outbox.refused.into_iter().map(|(id, why)| peer::RefusedConsumer {
-            id: id.into(),
-            code: why.code().into(),
-            message: why.message().into(),
-        });
-        Some(peer::Update {
-            revision,
-            incarnation: start.map(|start| start.incarnation),
-            previous_incarnation: start.map_or(0, |start| start.previous_incarnation),
-            directory: outbox.directory.then(|| self.directory()),
-            assignment: outbox.assignment.then(|| self.assignment(&id.node)),
-            producers: producers.map(Producer::hosted).collect(),
-            removed: outbox.removed.into_iter().map(Into::into).collect(),
-            departures,
-            departures_forgotten,
-            plans: plans.collect(),
-            refused: refused.collect(),
-            poll: outbox.poll,
-        })
-    }
-
-    fn directory(&self) -> peer::Directory {
-        let addresses =
-            self.nodes.iter().map(|(name, node)| (name.clone(), node.start.address.clone()));
-        peer::Directory {
-            tables: self.schema.iter().map(|table| table.as_ref().into()).collect(),
-            addresses: addresses.collect(),
-            dropped: self.dropped.values().map(|&id| id.into()).collect(),
-        }
-    }
-
-    fn plan_update(
-        &self,
-        subscriber: Uuid,
-        sources: Option<BTreeSet<Uuid>>,
-    ) -> Option<peer::PlanUpdate> {
-        let (table, _) = self.subscriber(subscriber)?;
-        let plan = self.planners.get(&table)?.plan(subscriber)?;
-        let mut update = peer::PlanUpdate {
-            subscriber: subscriber.into(),
-            whole: sources.is_none(),
-            ..Default::default()
-        };
-        match sources {
-            None => update.legs.extend(plan.legs().filter_map(|leg| self.encode_leg(leg))),
-            Some(sources) => {
-                for source in sources {
-                    match plan.leg(source).and_then(|leg| self.encode_leg(leg)) {
-                        Some(leg) => update.legs.push(leg),
-                        None => update.dropped.push(source.into()),
-                    }
-                }
-            }
-        }
-        Some(update)
-    }
-
-    pub(super) fn encode_leg(&self, leg: &Leg) -> Option<peer::Leg> {
-        let source = match self.producers.get(&leg.source) {
-            Some(producer) => peer::leg::Source::Producer((&producer.identity).into()),
-            None => {
-                let republisher = self.republishers.get(&leg.source)?;
-                let (name, node) = (republisher.name.clone(), republisher.node.clone());
-                peer::leg::Source::Republisher(peer::Republisher {
-                    id: leg.source.into(),
-                    name,
-                    node,
-                })
-            }
-        };
-        Some(peer::Leg { source: Some(source), channels: Some((&leg.channels).into()) })
     }
 }

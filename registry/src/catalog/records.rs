@@ -111,6 +111,8 @@ impl Catalog {
     pub(crate) fn start(&mut self, now: Timestamp) {
         let clock = now.as_nanos().max(0).cast_unsigned();
         self.revision = if clock > self.revision { clock } else { self.revision + LEAP };
+        self.started = true;
+        self.plan_republishers();
         self.grant_grace();
     }
 

@@ -82,6 +82,10 @@ impl Catalog {
         }
         let count = self.republishers.len() + 1;
         Error::check_limit(count, self.limits.republishers, "republishers in a grid")?;
+        let sql = view.expr.sql(&table).to_string();
+        let bytes = sql.len() + self.republishers.values().map(|it| it.sql.len()).sum::<usize>();
+        let what = "bytes in all republishers' views";
+        Error::check_limit(bytes, self.limits.republisher_bytes, what)?;
         self.check_comparable(&view.condition, &table)?;
         let node = match request.node.as_str() {
             "" => self.loads().pick().ok_or(Error::NoNodes)?,
@@ -93,7 +97,7 @@ impl Catalog {
             id: new_id.into(),
             name,
             table: table.id.into(),
-            view: view.expr.sql(&table).to_string(),
+            view: sql,
             node: node.to_owned(),
             pinned: !request.node.is_empty(),
             stage: Stored::Starting.into(),
@@ -164,7 +168,9 @@ impl Catalog {
             let CatalogRepublisher { name, table, view: sql, node, pinned, .. } = record;
             let table = self.table(&table)?;
             let (table, view) = (table.id, sql::view(&sql, table)?);
-            self.subscribe(id, table, &node, Role::Republisher, view.condition.clone());
+            if self.started {
+                self.subscribe(id, table, &node, Role::Republisher, view.condition.clone());
+            }
             self.post(&node, |outbox| outbox.assignment = true);
             self.republisher_names.insert(name.clone(), id);
             let (stage, open) = (Stage::Starting, stage == Stored::Serving);
@@ -190,6 +196,15 @@ impl Catalog {
         };
         self.republishers.entry(id).and_modify(|republisher| republisher.stage = stage);
         Ok(())
+    }
+
+    /// Plans those that were loaded. That is done once all sources are there, and not again for each.
+    pub(super) fn plan_republishers(&mut self) {
+        for (&id, Republisher { table, view, .. }) in &self.republishers {
+            if let Some(planner) = self.planners.get_mut(table) {
+                planner.add_subscriber(id, Role::Republisher, view.condition.clone());
+            }
+        }
     }
 
     pub(super) fn delete_republisher(&mut self, id: Uuid) {

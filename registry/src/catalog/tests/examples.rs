@@ -122,6 +122,41 @@ fn an_altered_table_keeps_its_plans_and_a_dropped_one_is_named() {
 }
 
 #[test]
+fn plans_that_are_too_large_for_one_update_come_in_several() {
+    let mut grid = Grid::with(&["a", "b"]);
+    for site in 0..50 {
+        grid.produce("a", &site.to_string(), &format!("site = {site}")).unwrap();
+    }
+    grid.consume("b", "TRUE").and(grid.consume("b", "site > 9")).unwrap();
+    grid.settle();
+    let plans = std::mem::take(&mut grid.host("b").plans);
+    assert!(plans.values().map(BTreeMap::len).eq([50, 40]));
+
+    grid.catalog.limits.update_bytes = 1000;
+    assert!(grid.attach("b").unwrap().plans[0].legs.len() < 25);
+    grid.wait(LEASE);
+    assert_eq!(grid.hosts["b"].plans, plans);
+}
+
+#[test]
+fn a_query_that_is_not_registered_can_find_holders() {
+    let mut grid = Grid::with(&["a"]);
+    let producer = grid.produce("a", "p", "").ok();
+    grid.republish("", "high", "n > 5").unwrap();
+    grid.settle();
+    let routes = |filter: &str| {
+        let request = peer::FindHoldersRequest {
+            subscriber: Uuid::max().into(),
+            producer: producer.clone(),
+            table: grid.catalog.schema.find("t").unwrap().id.into(),
+            filter: filter.into(),
+        };
+        grid.catalog.find_holders(&request).unwrap().routes.len()
+    };
+    assert_eq!(["n > 7", "n > 3"].map(routes), [1, 0]);
+}
+
+#[test]
 fn a_subscribers_lag_is_summed_over_its_sources() {
     let mut grid = Grid::with(&["a", "b"]);
     let subscriber = Vec::from(grid.consume("a", "TRUE").unwrap());
@@ -151,7 +186,9 @@ fn each_limit_is_named_when_it_is_passed() {
         node_producers: 2,
         node_bytes: 200,
         republishers: 1,
+        republisher_bytes: 8,
         subscriptions: 1,
+        ..Limits::default()
     };
     grid.sql("CREATE TABLE u (n INT)").unwrap();
     assert_limit(grid.sql("CREATE TABLE v (n INT)"), "2 tables");
@@ -164,6 +201,7 @@ fn each_limit_is_named_when_it_is_passed() {
     assert_limit(grid.produce("b", &"3".repeat(200), ""), "200 bytes");
     grid.produce("b", "3", "").and(grid.produce("a", "1", "")).unwrap();
     assert_limit(grid.produce("b", "4", ""), "3 producers in a grid");
+    assert_limit(grid.republish("", "r", "site = 100"), "8 bytes");
     grid.republish("", "r", "TRUE").unwrap();
     assert_limit(grid.republish("", "s", "TRUE"), "1 republishers");
 
