@@ -161,7 +161,7 @@ impl Host {
     }
 
     /// The schema, if the node takes new producers and queries.
-    fn schema(&self) -> Result<Schema, Status> {
+    pub(crate) fn schema(&self) -> Result<Schema, Status> {
         let state = self.state.lock();
         match state.incarnation {
             _ if self.draining.is_cancelled() => Err(self.stopping()),

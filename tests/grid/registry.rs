@@ -185,7 +185,7 @@ fn a_removed_producer_is_no_longer_waited_for() {
 fn twin_republishers_form_no_loop_when_one_restarts() {
     let Grid { nodes: [mut n1, _n2, n3], registry } = Grid::start(TICKS);
     let add = |name, node| n3.client(&["republisher", "add", name, ALL, "--on", node]);
-    [add("one", "n1"), add("two", "n2")].map(|adding| adding.exits(0));
+    _ = [add("one", "n1"), add("two", "n2")].map(|adding| adding.exits(0));
     let (consumer, east) = (n3.subscribe(ALL, "now"), n3.ticker("east"));
     east.tick(1..=1000);
     consumer.await_ticks("east", 1..=1000);
@@ -195,21 +195,14 @@ fn twin_republishers_form_no_loop_when_one_restarts() {
     east.exits(0);
     consumer.await_ticks("east", 1..=2000);
 
-    let counts = || {
+    let rows = |name| {
         let topology = registry.topology();
-        ["one", "two"].map(|name| {
-            let twin = topology.publisher(name);
-            assert_eq!(names(&twin.sources), "east");
-            twin.counters.map(|counters| counters.rows)
-        })
+        assert_eq!(names(&topology.publisher(name).sources), "east");
+        topology.publisher(name).counters.map_or(0, |counters| counters.rows)
     };
-    let settled = eventually(|| match counts() {
-        [Some(1000..=2000), Some(2000)] => {
-            Some(counts()).filter(|it| *it == counts()).ok_or("moving".into())
-        }
-        found => Err(format!("{found:?}")),
-    });
-    assert!(settled[0] <= Some(2000) && consumer.gaps().is_empty());
+    // A row that went round would be counted again. The one that restarted may count from there.
+    eventually(|| equal((rows("one") >= 1000, rows("two")), (true, 2000)));
+    assert!(rows("one") <= 2000 && rows("two") == 2000 && consumer.gaps().is_empty());
 }
 
 #[test]
