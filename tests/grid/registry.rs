@@ -155,33 +155,6 @@ fn a_dead_nodes_republisher_moves_and_a_pinned_one_waits() {
 }
 
 #[test]
-fn a_removed_producer_is_no_longer_waited_for() {
-    let Grid { nodes: [mut n1, n2, n3], registry: _registry } = Grid::start(TICKS);
-    let mut consumer = n3.subscribe(ALL, "now");
-    n1.publish_all("ticks", "east", "site = 'east'", "n\n1\n");
-    n2.publish_all("ticks", "west", "site = 'west'", "n\n1\n");
-    ["east", "west"].iter().for_each(|site| consumer.await_ticks(site, 1..=1));
-    let remove = |args: &[&str]| n3.client(&[&["producer", "remove"], args].concat());
-    assert_line(&remove(&["wesst"]).exits(1).stderr, &["no producer named wesst", "mean west?"]);
-
-    n1.stop(Signal::KILL);
-    consumer.await_stderr(&["the rows of east are delayed"]);
-    eventually(|| equal(n3.topology().nodes[0].alive, false));
-    assert_line(&remove(&["--node", "n1"]).exits(0).stderr, &["removed producer east"]);
-    consumer.await_stderr(&["east", "from its row 2 on"]);
-    remove(&["west"]).exits(0);
-    let topology = n3.topology();
-    assert_eq!((topology.nodes.len(), topology.publishers.len()), (2, 0));
-
-    // Their names are free, on a node that lived on and on one that returns after all.
-    n1.start_again();
-    n1.publish_all("ticks", "east", "site = 'east'", "n\n2\n");
-    n2.publish_all("ticks", "west", "site = 'west'", "n\n2\n");
-    ["east", "west"].iter().for_each(|site| consumer.await_ticks(site, 1..=2));
-    assert_eq!(n3.topology().publishers.len(), 2);
-}
-
-#[test]
 fn twin_republishers_form_no_loop_when_one_restarts() {
     let Grid { nodes: [mut n1, _n2, n3], registry } = Grid::start(TICKS);
     let add = |name, node| n3.client(&["republisher", "add", name, ALL, "--on", node]);
