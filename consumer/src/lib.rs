@@ -1,65 +1,58 @@
-//! The consumer role: a subscriber whose merged stream goes through the engine to an application.
+//! The consumer role: runs a query for an application, once or for as long as it is wanted.
+//!
+//! ```text
+//!  sources                     computing               the application
+//!  Merge    (live)    ──┐
+//!  history  (stored)  ──┼──▶ Release ──▶ Evaluator ──▶ messages, with a resume token if they are a
+//!  latest   (stored)  ──┘                              subscription's
+//! ```
 
+mod opening;
+mod query;
 mod results;
+mod subscription;
+mod token;
 
 use std::sync::Arc;
 
-use futures_util::{Stream, StreamExt, stream};
-use streamgrid_model::sql::Select;
-use streamgrid_proto::v1;
-use streamgrid_stream::{Grid, Merge, Release, Scan, Start, Subscriber, SubscriberHandle};
-use tokio::sync::{mpsc, oneshot};
-use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::task::AbortOnDropHandle;
+use futures_util::future::BoxFuture;
+use streamgrid_model::{Expr, Table};
+use streamgrid_stream::{Grid, LinkError, Producer};
 use tonic::Status;
-use uuid::Uuid;
 
-use results::Results;
+pub use opening::Opening;
+pub use query::query;
+pub use subscription::Subscription;
 
-/// A running query. Dropping it stops it.
-#[derive(Debug)]
-pub struct Consumer {
-    results: Results,
-    releases: mpsc::Receiver<Release>,
-    /// Ends with the reason why there are no more releases.
-    task: AbortOnDropHandle<Status>,
+/// The registry's list of a table's producers.
+#[derive(Debug, Default)]
+pub struct Roll {
+    /// Every producer born up to this revision, and none after, has been considered.
+    pub revision: u64,
+    /// Those whose views overlap the filter.
+    pub present: Vec<Arc<Producer>>,
+    /// Those that have left since the revision that was asked about, whatever their views.
+    pub departed: Vec<Arc<Producer>>,
+    /// More have left since than the registry remembers.
+    pub forgotten: bool,
 }
 
-impl Consumer {
-    /// Starts a query, once the handle is given a plan. It ends with the status sent to `stop`.
-    pub fn start(
-        id: Uuid,
-        select: Select,
-        start: Start,
-        encoding: v1::Encoding,
-        grid: Arc<dyn Grid>,
-        stop: oneshot::Receiver<Status>,
-    ) -> (Self, SubscriberHandle) {
-        let results = Results::new(&select, encoding);
-        let scan = Scan::new(id, select.table, select.filter, Some(results.inputs().to_vec()));
-        let (subscriber, handle) = Subscriber::new(Merge::new(Arc::new(scan), start), grid);
-        let (output, releases) = mpsc::channel(2);
-        let task = tokio::spawn(async move {
-            tokio::select! {
-                biased;
-                Ok(reason) = stop => reason,
-                ended = subscriber.run(output) => match ended {
-                    Err(error) => Status::out_of_range(error.to_string()),
-                    Ok(()) => Status::unavailable("the node has stopped the subscription"),
-                },
-            }
-        });
-        (Self { results, releases, task: AbortOnDropHandle::new(task) }, handle)
-    }
+/// The rest of the grid, as a consumer sees it.
+pub trait Directory: Grid {
+    /// Asks the registry for the producers that can match `filter`, and for departures `since` a revision.
+    fn roll<'a>(
+        &'a self,
+        table: &'a Table,
+        filter: &Expr,
+        since: Option<u64>,
+    ) -> BoxFuture<'a, Result<Roll, Status>>;
+}
 
-    /// The rows and notices. A subscription has no natural end, so the last item is an error.
-    pub fn into_responses(self) -> impl Stream<Item = Result<v1::SubscribeResponse, Status>> {
-        let Self { results, releases, task } = self;
-        let results = Arc::new(results);
-        let end =
-            async { Err(task.await.unwrap_or_else(|error| Status::internal(error.to_string()))) };
-        ReceiverStream::new(releases)
-            .flat_map(move |release| stream::iter(results.clone().responses(release)))
-            .chain(stream::once(end))
-    }
+fn known<T: TryFrom<i32>>(number: i32, what: &str) -> Result<T, Status> {
+    let unknown = |_| Status::invalid_argument(format!("this node does not know that {what}"));
+    number.try_into().map_err(unknown)
+}
+
+fn failed(error: LinkError) -> Status {
+    Status::out_of_range(error.to_string())
 }

@@ -1,14 +1,15 @@
-//! From what a merge releases to the messages of a subscription.
+//! From releases to the messages of an answer.
 
-use std::{iter, ops::Range, sync::Arc};
+use std::{collections::VecDeque, sync::Arc};
 
-use streamgrid_engine::Projection;
+use streamgrid_engine::Evaluator;
 use streamgrid_model::{Batch, Expr, Value, Values, sql::Select, wire::encode_row};
-use streamgrid_proto::v1::{self, subscribe_response::Response};
-use streamgrid_stream::{Notice, Release};
+use streamgrid_proto::v1;
+use streamgrid_stream::{Notice, Producer, Release, Rows, Scan, Span};
 use tonic::Status;
+use uuid::Uuid;
 
-/// What a message aims to stay below. gRPC clients refuse those over 4 MiB unless told otherwise.
+/// What a message's rows aim to stay below. gRPC clients refuse a message over 4 MiB unless told otherwise.
 const MESSAGE_BYTES: usize = 2 << 20;
 
 /// The most rows in a message.
@@ -17,9 +18,21 @@ const MESSAGE_ROWS: usize = 1 << 14;
 /// The most that a value takes on the wire, beside its text.
 const VALUE_BYTES: usize = 16;
 
+/// What a message says.
+#[derive(Debug)]
+pub(crate) enum Body {
+    Rows(v1::Rows),
+    Batch(v1::Batch),
+    Notice(v1::Notice),
+}
+
+/// How a query's results are computed and sent.
 #[derive(Debug)]
 pub(crate) struct Results {
-    projection: Projection,
+    pub(crate) columns: Vec<v1::Field>,
+    /// What the sources have to bring.
+    pub(crate) scan: Arc<Scan>,
+    evaluator: Evaluator,
     /// For each result column that is a copy of an input, which one.
     copies: Vec<usize>,
     /// What a row takes beside the text of those.
@@ -28,44 +41,20 @@ pub(crate) struct Results {
 }
 
 impl Results {
-    pub(crate) fn new(select: &Select, encoding: v1::Encoding) -> Self {
-        let projection = Projection::new(&select.outputs);
+    pub(crate) fn new(id: Uuid, select: Select, encoding: v1::Encoding) -> Self {
+        let evaluator = Evaluator::new(&select);
         let (mut copies, mut fixed_bytes) = (Vec::new(), VALUE_BYTES);
         for (_, expr) in &select.outputs {
             fixed_bytes += VALUE_BYTES;
             match expr {
-                Expr::Column(column) => copies.extend(projection.inputs().binary_search(column)),
+                Expr::Column(column) => copies.extend(evaluator.inputs().binary_search(column)),
                 Expr::Literal(Value::Text(text)) => fixed_bytes += text.len(),
                 _ => {}
             }
         }
-        Self { projection, copies, fixed_bytes, encoding }
-    }
-
-    /// The table's columns that the legs have to bring.
-    pub(crate) fn inputs(&self) -> &[usize] {
-        self.projection.inputs()
-    }
-
-    /// Each notice comes in its place among the rows. A message is made only when it is asked for.
-    pub(crate) fn responses(
-        self: Arc<Self>,
-        release: Release,
-    ) -> impl Iterator<Item = Result<v1::SubscribeResponse, Status>> {
-        let Release { rows, notices, .. } = release;
-        let mut notices = notices.into_iter().peekable();
-        let (mut sent, step) = (0, self.rows_per_message(&rows.batch));
-        let responses = iter::from_fn(move || {
-            if let Some((_, notice)) = notices.next_if(|&(before, _)| before <= sent) {
-                return Some(Ok(Response::Notice(encode_notice(notice))));
-            }
-            let end =
-                notices.peek().map_or(rows.batch.len(), |&(before, _)| before).min(sent + step);
-            let range = std::mem::replace(&mut sent, end)..end;
-            (!range.is_empty()).then(|| self.encode_rows(&rows.batch, range))
-        });
-        responses
-            .map(|response| Ok(v1::SubscribeResponse { response: Some(response?), progress: None }))
+        let columns = select.outputs.iter().map(|(field, _)| field.into()).collect();
+        let scan = Scan::new(id, select.table, select.filter, Some(evaluator.inputs().to_vec()));
+        Self { columns, scan: Arc::new(scan), evaluator, copies, fixed_bytes, encoding }
     }
 
     fn rows_per_message(&self, batch: &Batch) -> usize {
@@ -78,17 +67,70 @@ impl Results {
         (MESSAGE_BYTES / row_bytes).clamp(1, MESSAGE_ROWS)
     }
 
-    fn encode_rows(&self, batch: &Batch, rows: Range<usize>) -> Result<Response, Status> {
-        let part = (rows.len() < batch.len())
-            .then(|| batch.take(&Vec::from_iter(rows.map(|row| row as u32))));
-        let result = self.projection.apply(part.as_ref().unwrap_or(batch));
-        let result = result.map_err(|error| Status::out_of_range(error.to_string()))?;
-        Ok(match self.encoding {
-            v1::Encoding::Batch => Response::Batch((&result).into()),
-            v1::Encoding::Rows | v1::Encoding::Unspecified => Response::Rows(v1::Rows {
+    fn encode(&self, result: &Batch) -> Body {
+        match self.encoding {
+            v1::Encoding::Batch => Body::Batch(result.into()),
+            v1::Encoding::Rows | v1::Encoding::Unspecified => Body::Rows(v1::Rows {
                 rows: (0..result.len()).map(|row| encode_row(result.row(row))).collect(),
             }),
-        })
+        }
+    }
+}
+
+/// One release, on its way out. Each notice comes in its place among the rows, and a message is made
+/// only when it is asked for.
+#[derive(Debug, Default)]
+pub(crate) struct Outgoing {
+    pub(crate) spans: Vec<(Arc<Producer>, Span)>,
+    pub(crate) rows: Arc<Rows>,
+    notices: VecDeque<(usize, Notice)>,
+    rows_per_message: usize,
+    /// How many rows have been sent.
+    pub(crate) sent: usize,
+    /// How many gaps have been reported.
+    pub(crate) gaps: usize,
+}
+
+impl Outgoing {
+    pub(crate) fn new(Release { spans, rows, notices, .. }: Release, results: &Results) -> Self {
+        let rows_per_message = results.rows_per_message(&rows.batch);
+        Self { spans, rows, notices: notices.into(), rows_per_message, sent: 0, gaps: 0 }
+    }
+
+    pub(crate) fn is_sent(&self) -> bool {
+        self.notices.is_empty() && self.sent == self.rows.batch.len()
+    }
+
+    /// The next message, with at most `limit` rows, which is not 0.
+    pub(crate) fn next(&mut self, results: &Results, limit: usize) -> Result<Option<Body>, Status> {
+        if let Some((_, notice)) = self.notices.pop_front_if(|(before, _)| *before <= self.sent) {
+            self.gaps += usize::from(matches!(notice, Notice::Gap { .. }));
+            return Ok(Some(Body::Notice(encode_notice(notice))));
+        }
+        let batch = &self.rows.batch;
+        let end = self.notices.front().map_or(batch.len(), |&(before, _)| before);
+        let rows = self.sent..end.min(self.sent + self.rows_per_message.min(limit));
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        let part = (rows.len() < batch.len())
+            .then(|| batch.take(&Vec::from_iter(rows.map(|row| row as u32))));
+        let result = results.evaluator.apply(part.as_ref().unwrap_or(batch));
+        let result = result.map_err(|failure| {
+            Status::out_of_range(format!("{failure}, at {}", self.next_row()))
+        })?;
+        self.sent += result.len();
+        Ok(Some(results.encode(&result)))
+    }
+
+    fn next_row(&self) -> String {
+        let mut end = 0;
+        let owner = self.spans.iter().find(|(_, span)| {
+            end += span.rows;
+            end > self.sent
+        });
+        let producer = owner.map_or("a producer", |(producer, _)| &producer.name);
+        format!("row {} of {producer}", self.rows.sequence(self.sent))
     }
 }
 
@@ -103,6 +145,7 @@ fn encode_notice(notice: Notice) -> v1::Notice {
         ),
         Notice::Stalled { publisher, .. } => (v1::NoticeKind::Stalled, publisher, None, None),
         Notice::Resumed { publisher } => (v1::NoticeKind::Resumed, publisher, None, None),
+        Notice::Missing { producer, .. } => (v1::NoticeKind::Missing, producer, None, None),
         Notice::Away => (v1::NoticeKind::Away, String::new(), None, None),
     };
     v1::Notice { kind: kind.into(), publisher, message, after, through }

@@ -6,7 +6,7 @@
 
 use streamgrid_model::{Batch, Expr, Value};
 
-use crate::{EvalError, kernel, node::Node, selection::keep};
+use crate::{EvalError, kernel, node::Node, pushdown::can_fail, selection::keep};
 
 /// Keeps the rows on which a condition is TRUE.
 ///
@@ -28,12 +28,19 @@ use crate::{EvalError, kernel, node::Node, selection::keep};
 #[derive(Clone, Debug)]
 pub struct Filter {
     condition: Node,
+    can_fail: bool,
 }
 
 impl Filter {
     /// A filter on a boolean expression.
     pub fn new(condition: &Expr) -> Self {
-        Self { condition: Node::new(condition, &|column| column) }
+        Self { condition: Node::new(condition, &|column| column), can_fail: can_fail(condition) }
+    }
+
+    /// A filter for batches of just these of the table's `columns`, which ascend.
+    pub fn over(condition: &Expr, columns: &[usize]) -> Self {
+        let position = |column| columns.partition_point(|&other| other < column);
+        Self { condition: Node::new(condition, &position), can_fail: can_fail(condition) }
     }
 
     /// Whether the condition is the constant TRUE.
@@ -46,6 +53,21 @@ impl Filter {
     /// Only selected rows are evaluated. After an error, `selection` means nothing.
     pub fn retain(&self, batch: &Batch, selection: &mut Vec<u32>) -> Result<(), EvalError> {
         retain(&self.condition, true, batch, selection)
+    }
+
+    /// Like [`Self::retain`], but also keeps the rows on which the condition fails, for an
+    /// [`Evaluator`](crate::Evaluator) to report in their place.
+    pub fn admit(&self, batch: &Batch, selection: &mut Vec<u32>) {
+        let all = if self.can_fail { selection.clone() } else { Vec::new() };
+        if self.retain(batch, selection).is_err() {
+            *selection = all;
+            if selection.len() > 1 {
+                let mut back = selection.split_off(selection.len() / 2);
+                self.admit(batch, selection);
+                self.admit(batch, &mut back);
+                selection.append(&mut back);
+            }
+        }
     }
 }
 

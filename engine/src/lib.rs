@@ -5,14 +5,20 @@
 //! against the batch's, as those of [`streamgrid_model::sql`] are.
 
 mod check;
+mod evaluator;
 mod explain;
 mod filter;
 mod kernel;
+mod latest;
 mod node;
 mod projection;
+mod pushdown;
 mod selection;
 
+pub use evaluator::{Evaluator, Failure};
 pub use explain::explain;
 pub use filter::Filter;
+pub use latest::Latest;
 pub use projection::Projection;
+pub use pushdown::on_keys;
 pub use streamgrid_model::EvalError;

@@ -20,6 +20,11 @@ impl Projection {
         let mut inputs: Vec<_> = outputs.iter().flat_map(|(_, expr)| expr.columns()).collect();
         inputs.sort_unstable();
         inputs.dedup();
+        Self::over(outputs, inputs)
+    }
+
+    /// For batches of these `inputs`, which ascend and include all that it needs.
+    pub(crate) fn over(outputs: &[(Field, Expr)], inputs: Vec<usize>) -> Self {
         let position = |column| inputs.partition_point(|&input| input < column);
         let outputs = outputs.iter().map(|(field, x)| (field.data_type, Node::new(x, &position)));
         Self { outputs: outputs.collect(), inputs }
@@ -32,8 +37,13 @@ impl Projection {
 
     /// The result for a batch of just the [`inputs`](Self::inputs). Plain columns are shared.
     pub fn apply(&self, batch: &Batch) -> Result<Batch, EvalError> {
-        let columns = self.outputs.iter().map(|(data_type, node)| {
-            let column = node.evaluate(batch, None)?;
+        self.compute(batch).map_err(|(_, error)| error)
+    }
+
+    /// An error comes with the index of the output that has failed.
+    pub(crate) fn compute(&self, batch: &Batch) -> Result<Batch, (usize, EvalError)> {
+        let columns = self.outputs.iter().enumerate().map(|(index, (data_type, node))| {
+            let column = node.evaluate(batch, None).map_err(|error| (index, error))?;
             // Only a constant NULL does not know its type.
             let is_typed = column.data_type() == *data_type;
             Ok(if is_typed { column } else { Arc::new(kernel::nulls(*data_type, batch.len())) })

@@ -20,6 +20,7 @@ use tonic::Status;
 use uuid::Uuid;
 
 use crate::peers::{Peers, Registries};
+use consumers::{Seats, TablesInUse};
 use outbox::Outbox;
 pub(crate) use producers::Opened;
 
@@ -62,6 +63,7 @@ struct State {
     /// By table.
     producers: HashMap<Uuid, Producers>,
     subscribers: HashMap<Uuid, Subscriber>,
+    tables_in_use: TablesInUse,
     stopped: bool,
 }
 
@@ -86,6 +88,7 @@ pub(crate) struct Host {
     instance: Uuid,
     pub(crate) registries: Registries,
     peers: Peers,
+    seats: Seats,
     pub(crate) outbox: Outbox,
     /// Cancelled when the node stops taking rows and queries.
     pub(crate) draining: CancellationToken,
@@ -100,6 +103,7 @@ impl Host {
             instance: streamgrid_stream::new_id(),
             registries,
             peers: Peers::default(),
+            seats: Seats::default(),
             outbox: Outbox::default(),
             draining: CancellationToken::new(),
             state: Mutex::default(),

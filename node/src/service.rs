@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream::BoxStream};
 use streamgrid_proto::v1::{
-    SubscribeRequest, SubscribeResponse, subscribe_service_server::SubscribeService,
+    QueryRequest, QueryResponse, SubscribeRequest, SubscribeResponse,
+    subscribe_service_server::SubscribeService,
 };
 use tonic::{Request, Response, Status};
 
@@ -26,13 +27,10 @@ pub(crate) struct Service {
 impl SubscribeService for Service {
     type SubscribeStream = Responses<SubscribeResponse>;
 
-    type QueryStream = Responses<streamgrid_proto::v1::QueryResponse>;
+    type QueryStream = Responses<QueryResponse>;
 
-    async fn query(
-        &self,
-        _: Request<streamgrid_proto::v1::QueryRequest>,
-    ) -> Answer<Self::QueryStream> {
-        Err(Status::unimplemented("one-time queries"))
+    async fn query(&self, request: Request<QueryRequest>) -> Answer<Self::QueryStream> {
+        Ok(Response::new(self.host.query(request.into_inner()).await?.boxed()))
     }
 
     async fn subscribe(&self, request: Request<SubscribeRequest>) -> Answer<Self::SubscribeStream> {

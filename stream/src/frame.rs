@@ -38,6 +38,9 @@ pub struct Scan {
     pub(crate) condition: Condition,
     /// A consumer's columns. A republisher takes all.
     pub(crate) projection: Option<Vec<usize>>,
+    /// Whether only the latest stored row of each channel is wanted. The filter is then on key columns,
+    /// and the projection has the key and the event time.
+    pub(crate) latest: bool,
 }
 
 impl Scan {
@@ -54,7 +57,13 @@ impl Scan {
             table,
             filter,
             projection,
+            latest: false,
         }
+    }
+
+    /// Whether a row of this producer may be wanted.
+    pub fn can_match(&self, producer: &Producer) -> bool {
+        producer.view.overlaps(&self.condition)
     }
 
     pub(crate) fn types(&self) -> Vec<DataType> {
@@ -84,9 +93,24 @@ impl Start {
         Self { revision: 0, arrival: now, backlog: true, heads: false }
     }
 
+    /// With the oldest rows that a source retains when the leg opens. Nothing older is a gap.
+    pub(crate) fn stored() -> Self {
+        Self { revision: u64::MAX, ..Self::earliest(Timestamp::from_nanos(i64::MAX)) }
+    }
+
     /// With the rows that are published from about `now` on.
     pub fn now(now: Timestamp) -> Self {
         Self { revision: 0, arrival: now.saturating_sub(SKEW), backlog: false, heads: true }
+    }
+
+    /// The same, as of this revision of the registry in place of that of the first plan.
+    pub fn at(self, revision: u64) -> Self {
+        Self { revision, ..self }
+    }
+
+    /// The revision of the registry at which the subscription began; 0 until that is known.
+    pub fn revision(self) -> u64 {
+        self.revision
     }
 }
 
@@ -95,6 +119,8 @@ impl Start {
 pub struct Commands {
     pub(crate) close: Vec<LegId>,
     pub(crate) open: Vec<OpenLeg>,
+    /// For the latest rows: legs on which those after some position do not count.
+    pub(crate) bounds: Vec<(LegId, Position)>,
 }
 
 #[derive(Debug)]
@@ -209,7 +235,7 @@ pub enum LinkError {
     /// The node answered, but does not have that log, or cannot serve that condition from it.
     #[error("{0}")]
     Refused(String),
-    /// The filter failed on a row. Every other source would fail alike, so this ends the query.
+    /// The query is past a limit. Every other source would fail alike, so this ends it.
     #[error("{0}")]
     Query(String),
 }

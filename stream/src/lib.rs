@@ -19,6 +19,7 @@ mod position;
 mod reader;
 mod rows;
 mod serve;
+mod stored;
 mod subscriber;
 mod wire;
 
@@ -26,13 +27,14 @@ pub use ambient::{Ambient, blocking, new_id, now};
 pub use file::{load_message, replace_file, save_message};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
 pub use log::{Log, SharedLog};
-pub use merge::{Action, Counters, Holders, LinkId, Merge, Release, Standing, TICK};
+pub use merge::{Action, Counters, Departed, Holders, LinkId, Merge, Release, Standing, TICK};
 pub use notice::Notice;
 pub use plan::{Leg, PlanUpdate, Producer, Republisher, Source};
 pub use position::Position;
 pub use reader::Reader;
 pub use rows::Rows;
 pub use serve::serve;
+pub use stored::{Remainder, Snapshot, answer, history, latest};
 pub use subscriber::{Grid, Subscriber, SubscriberHandle};
 
 type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

@@ -6,12 +6,13 @@
 //!
 //! Inputs enter through `handle_*` and [`Merge::tick`]; outputs leave through `take_*`.
 
+mod departures;
 mod detours;
 mod feed;
 mod lane;
 mod lanes;
 mod legs;
-mod output;
+pub(crate) mod output;
 mod receive;
 mod repair;
 mod replan;
@@ -22,13 +23,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use uuid::Uuid;
 
 use crate::{LinkError, Map, Position, Producer, Scan, Set, SpanKind, Start, frame::LegId};
+use departures::Departures;
 use detours::Detours;
 use lane::Lane;
 use lanes::Lanes;
 use legs::Legs;
 pub use legs::{Action, LinkId};
 use output::Output;
-pub use output::Release;
+pub use output::{Departed, Release};
 pub use repair::Holders;
 
 /// How often [`Merge::tick`] is to be called. Time is counted in ticks, and a driver skips them while
@@ -50,6 +52,12 @@ pub struct Standing {
 /// What a subscriber has handled.
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
+    /// Rows that its links have brought: `rows + duplicates + held`.
+    pub received: u64,
+    /// Rows dropped, since they had come by another way or were to be read again.
+    pub duplicates: u64,
+    /// Rows that wait for other legs, or to be taken.
+    pub held: u64,
     /// Rows released.
     pub rows: u64,
     /// Rows received outside the plan.
@@ -81,6 +89,7 @@ pub struct Merge {
     legs: Legs,
     lanes: Lanes,
     detours: Detours,
+    departures: Departures,
     output: Output,
     counters: Counters,
 }
@@ -97,19 +106,21 @@ impl Merge {
             legs: Legs::default(),
             lanes: Lanes::default(),
             detours: Detours::default(),
+            departures: Departures::default(),
             output: Output::default(),
             counters: Counters::default(),
         }
     }
 
-    /// Goes on from these cursors. The producers that have `ended` are not read again.
-    pub fn resume(mut self, cursors: Vec<(Arc<Producer>, Position)>, ended: Vec<Uuid>) -> Self {
+    /// Goes on from where an earlier subscriber stopped. Of the producers born up to `revision` it reads
+    /// just these, each from its cursor if it has one: the others have been dealt with.
+    pub fn resume(mut self, revision: u64, unread: Vec<(Arc<Producer>, Option<Position>)>) -> Self {
         self.start.heads = false;
-        ended.into_iter().for_each(|producer| self.lanes.remember_ended(producer));
-        for (producer, cursor) in cursors {
+        for (producer, cursor) in unread {
             self.lanes.meet(&producer);
-            self.lanes.update(producer.id, |lane| lane.cursor = Some(cursor));
+            self.lanes.update(producer.id, |lane| lane.cursor = cursor);
         }
+        self.lanes.all_met_through = Some(revision);
         self
     }
 
@@ -186,12 +197,14 @@ impl Merge {
 
     /// Whether [`Self::take_release`] has anything to give.
     pub fn has_release(&self) -> bool {
-        !self.output.is_empty()
+        matches!(self.phase, Phase::Open)
+            && (!self.output.is_empty() || self.departures.has_settled(&self.lanes))
     }
 
     /// All that has been released since the last call.
     pub fn take_release(&mut self) -> Release {
-        let release = std::mem::take(&mut self.output).finish();
+        let mut release = std::mem::take(&mut self.output).finish();
+        release.departed = self.departures.take_settled(&self.lanes);
         self.counters.rows += release.rows.len() as u64;
         self.counters.gaps +=
             release.spans.iter().filter(|(_, span)| span.kind == SpanKind::Lost).count() as u64;
@@ -217,7 +230,13 @@ impl Merge {
     pub fn counters(&self) -> Counters {
         let sources =
             self.planned().filter_map(|(source, leg)| Some((source, self.legs.get(leg)?.rows)));
-        Counters { sources: sources.collect(), ..self.counters.clone() }
+        Counters {
+            sources: sources.collect(),
+            duplicates: self.legs.dropped,
+            held: (self.lanes.iter().map(Lane::rows).sum::<usize>() + self.output.rows.len())
+                as u64,
+            ..self.counters.clone()
+        }
     }
 
     fn stop_waiting_for(&mut self, leg: LegId) {
@@ -229,6 +248,7 @@ impl Merge {
     fn open_if_listed(&mut self) {
         if matches!(&self.phase, Phase::Opening(waiting) if waiting.is_empty()) {
             self.phase = Phase::Open;
+            self.output.start = Some(self.start());
             self.lanes.ids().into_iter().for_each(|producer| self.update(producer, |_, _| {}));
         }
     }

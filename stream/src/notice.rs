@@ -28,6 +28,13 @@ pub enum Notice {
         /// The publisher's name.
         publisher: String,
     },
+    /// A producer could not be asked for its stored rows.
+    Missing {
+        /// The producer's name.
+        producer: String,
+        /// Why.
+        cause: String,
+    },
     /// The subscriber was away for so long that producers may have come and gone unseen.
     Away,
 }
@@ -54,6 +61,9 @@ impl fmt::Display for Notice {
             }
             Self::Resumed { publisher } => {
                 write!(f, "the rows of {publisher} are no longer delayed")
+            }
+            Self::Missing { producer, cause } => {
+                write!(f, "rows of {producer} may be missing: {cause}")
             }
             Self::Away => f.write_str(
                 "this subscription was away for so long that producers may have come and gone \

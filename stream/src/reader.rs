@@ -111,7 +111,7 @@ impl Reader {
         let log = self.log.clone();
         let draft = self.draft(&mut log.lock())?;
         let mut frame = std::mem::take(&mut self.frame);
-        self.sieve.sift(draft, &mut frame).map_err(|error| LinkError::Query(error.to_string()))?;
+        self.sieve.sift(draft, &mut frame);
         Ok((!frame.is_empty()).then_some(frame))
     }
 

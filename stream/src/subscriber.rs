@@ -9,14 +9,14 @@ use futures_util::{
     stream::{self, AbortHandle, BoxStream, FuturesUnordered, SelectAll},
 };
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{mpsc, oneshot},
     time::{MissedTickBehavior, interval},
 };
 use uuid::Uuid;
 
 use crate::{
     Action, Commands, Counters, Frame, Holders, LinkError, LinkId, Map, Merge, PlanUpdate,
-    Producer, Release, Scan, Standing, Start, TICK, Target,
+    Producer, Release, Scan, Standing, TICK, Target,
 };
 
 /// Commands that may wait for one link. A source that lets more pile up is taken for unreachable.
@@ -49,7 +49,7 @@ pub trait Grid: Send + Sync + 'static {
 #[derive(Debug)]
 enum Control {
     Plan(PlanUpdate),
-    Departures { departed: Arc<[Arc<Producer>]>, complete: bool },
+    Departures { revision: u64, departed: Arc<[Arc<Producer>]>, complete: bool },
     Count(oneshot::Sender<Counters>),
 }
 
@@ -57,7 +57,6 @@ enum Control {
 #[derive(Clone, Debug)]
 pub struct SubscriberHandle {
     control: mpsc::Sender<Control>,
-    open: watch::Receiver<Option<Start>>,
 }
 
 impl SubscriberHandle {
@@ -67,8 +66,8 @@ impl SubscriberHandle {
     }
 
     /// See [`Merge::handle_departures`].
-    pub async fn departures(&self, departed: Arc<[Arc<Producer>]>, complete: bool) {
-        _ = self.control.send(Control::Departures { departed, complete }).await;
+    pub async fn departures(&self, revision: u64, departed: Arc<[Arc<Producer>]>, complete: bool) {
+        _ = self.control.send(Control::Departures { revision, departed, complete }).await;
     }
 
     /// The counters, unless the subscriber has stopped.
@@ -76,12 +75,6 @@ impl SubscriberHandle {
         let (reply, answer) = oneshot::channel();
         self.control.send(Control::Count(reply)).await.ok()?;
         answer.await.ok()
-    }
-
-    /// Waits until no row published from now on can be missed, unless the subscriber stops first. Gives
-    /// the start that a later subscriber needs, beside the cursors, to go on where this one stops.
-    pub async fn opened(&self) -> Option<Start> {
-        *self.open.clone().wait_for(Option::is_some).await.ok()?
     }
 }
 
@@ -92,7 +85,6 @@ pub struct Subscriber {
     merge: Merge,
     standing: Standing,
     control: mpsc::Receiver<Control>,
-    open: watch::Sender<Option<Start>>,
     links: HashMap<LinkId, (mpsc::Sender<Commands>, AbortHandle)>,
     frames: SelectAll<BoxStream<'static, (LinkId, Result<Frame, LinkError>)>>,
     unsearched: Map<Uuid, Arc<Producer>>,
@@ -103,23 +95,22 @@ impl Subscriber {
     /// A subscriber that does nothing until it is run and given a plan.
     pub fn new(merge: Merge, grid: Arc<dyn Grid>) -> (Self, SubscriberHandle) {
         let (control_sender, control) = mpsc::channel(16);
-        let (open, opened) = watch::channel(None);
         let subscriber = Self {
             scan: merge.scan().clone(),
             merge,
             grid,
             standing: Standing::default(),
             control,
-            open,
             links: HashMap::default(),
             frames: SelectAll::new(),
             unsearched: Map::default(),
             searches: FuturesUnordered::new(),
         };
-        (subscriber, SubscriberHandle { control: control_sender, open: opened })
+        (subscriber, SubscriberHandle { control: control_sender })
     }
 
-    /// Sends releases to `output` until it or the handles are dropped, or the query fails on a row.
+    /// Sends releases to `output` until it or the handles are dropped. The first comes when no
+    /// row published from then on can be missed.
     ///
     /// While `output` is full no link is read, so the rows wait in their publishers' logs.
     pub async fn run(mut self, output: mpsc::Sender<Release>) -> Result<(), LinkError> {
@@ -138,8 +129,8 @@ impl Subscriber {
                 biased;
                 control = self.control.recv() => match control {
                     Some(Control::Plan(update)) => self.merge.handle_plan(update),
-                    Some(Control::Departures { departed, complete }) => {
-                        self.merge.handle_departures(&departed, complete);
+                    Some(Control::Departures { revision, departed, complete }) => {
+                        self.merge.handle_departures(revision, &departed, complete);
                     }
                     Some(Control::Count(reply)) => _ = reply.send(self.merge.counters()),
                     None => return Ok(()),
@@ -174,7 +165,6 @@ impl Subscriber {
         let standing = self.merge.standing();
         if standing != self.standing {
             self.grid.report(self.scan.subscriber, &standing);
-            self.open.send_replace(standing.open.then(|| self.merge.start()));
             self.standing = standing;
         }
     }

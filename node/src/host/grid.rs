@@ -1,23 +1,28 @@
 //! How this node's subscribers reach the grid, and how others reach its logs.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{
     FutureExt, StreamExt,
     future::BoxFuture,
     stream::{self, BoxStream},
 };
-use streamgrid_model::Table;
+use streamgrid_consumer::{Directory, Roll};
+use streamgrid_model::{Expr, Table};
 use streamgrid_proto::peer;
 use streamgrid_stream::{
-    Commands, Frame, Grid, Holders, Leg, LinkError, Producer, Reader, Scan, SharedLog, Standing,
-    Target, serve,
+    Commands, Frame, Grid, Holders, Leg, LinkError, Producer, Scan, SharedLog, Standing, Target,
+    answer,
 };
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::timeout};
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status};
 use uuid::Uuid;
 
-use super::{Host, Role, Subscriber};
+use super::{Host, Role, Subscriber, dropped};
+
+/// How long the registry may take to list producers.
+const LISTING: Duration = Duration::from_secs(5);
 
 impl Host {
     /// The log that a link asks for, and its table.
@@ -59,9 +64,7 @@ impl Grid for Host {
         // Within the node, frames are handed over as they are.
         let frames = if target.node == self.name {
             let log = self.find_log(&target, scan.table.id);
-            log.map(|(log, _)| {
-                serve(Reader::new(log, scan), ReceiverStream::new(commands).map(Ok)).boxed()
-            })
+            log.map(|(log, _)| answer(log, scan, ReceiverStream::new(commands).map(Ok)))
         } else {
             self.peers.link(&target, scan, commands).map(StreamExt::boxed)
         };
@@ -96,5 +99,37 @@ impl Grid for Host {
             .entry(subscriber)
             .and_modify(|known| known.standing = standing.clone());
         self.outbox.subscriber_changed(subscriber);
+    }
+}
+
+impl Directory for Host {
+    fn roll<'a>(
+        &'a self,
+        table: &'a Table,
+        filter: &Expr,
+        since: Option<u64>,
+    ) -> BoxFuture<'a, Result<Roll, Status>> {
+        let filter = filter.sql(table).to_string();
+        let request = peer::FindProducersRequest { table: table.id.into(), filter, since };
+        let decode = |producers: Vec<peer::Producer>| {
+            let decode = |producer| Producer::decode(producer, table).map(Arc::new);
+            producers.into_iter().map(decode).collect::<Result<_, _>>()
+        };
+        async move {
+            let found = timeout(LISTING, self.registries.client().find_producers(request)).await;
+            let found = found.map_err(|_| self.registries.unreachable("no answer"))?;
+            let found = found.map_err(|status| match status.code() {
+                Code::NotFound => dropped(table),
+                _ => self.registries.explain(status),
+            });
+            let found = found?.into_inner();
+            Ok(Roll {
+                revision: found.revision,
+                present: decode(found.producers)?,
+                departed: decode(found.departed)?,
+                forgotten: found.departures_forgotten,
+            })
+        }
+        .boxed()
     }
 }

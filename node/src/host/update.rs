@@ -22,7 +22,7 @@ impl Host {
     pub(crate) async fn apply(self: &Arc<Self>, mut update: peer::Update) -> Result<(), Malformed> {
         let (revision, poll) = (update.revision, update.poll);
         for (consumer, departed) in self.sort_departures(&mut update)? {
-            consumer.departures(departed, !update.departures_forgotten).await;
+            consumer.departures(revision, departed, !update.departures_forgotten).await;
         }
         for (subscriber, plan) in self.change_state(update)? {
             subscriber.plan(plan).await;
@@ -37,12 +37,13 @@ impl Host {
         Ok(())
     }
 
-    /// Takes the departures out of an update, and returns them with the consumers that they concern.
+    /// Takes the departures out of an update, and returns each consumer with those of its table.
+    /// It is told even if there are none, so that its resume token keeps up with the registry.
     fn sort_departures(
         &self,
         update: &mut peer::Update,
     ) -> Result<Vec<(SubscriberHandle, Departed)>, Malformed> {
-        if update.departures.is_empty() {
+        if update.departures.is_empty() && !update.departures_forgotten {
             return Ok(Vec::new());
         }
         let state = self.state.lock();
@@ -62,9 +63,8 @@ impl Host {
             .subscribers
             .values()
             .filter(|subscriber| matches!(subscriber.role, Role::Consumer { .. }));
-        let concerned = consumers.filter_map(|Subscriber { table, handle, .. }| {
-            let departed = by_table.get(&table.id).cloned();
-            Some((handle.clone(), departed.or(update.departures_forgotten.then(Arc::default))?))
+        let concerned = consumers.map(|Subscriber { table, handle, .. }| {
+            (handle.clone(), by_table.get(&table.id).cloned().unwrap_or_default())
         });
         Ok(concerned.collect())
     }
@@ -165,10 +165,26 @@ impl Host {
         };
         for (id, handle) in subscribers {
             let Some(counters) = handle.counters().await else { continue };
-            let streamgrid_stream::Counters { rows, repaired, gaps, sources } = counters;
+            let streamgrid_stream::Counters {
+                received,
+                duplicates,
+                held,
+                rows,
+                repaired,
+                gaps,
+                sources,
+            } = counters;
             tallies.push(peer::Tally {
                 id: id.into(),
-                counters: Some(v1::Counters { rows, repaired, gaps, ..Default::default() }),
+                counters: Some(v1::Counters {
+                    received,
+                    duplicates,
+                    held,
+                    rows,
+                    repaired,
+                    gaps,
+                    ..Default::default()
+                }),
                 sources: sources
                     .into_iter()
                     .map(|(id, rows)| peer::SourceTally { source: id.into(), rows })
@@ -199,6 +215,7 @@ impl State {
         {
             subscriber.end(dropped);
         }
+        self.tables_in_use.retain(|&id, _| schema.get(id).is_some());
         self.schema = schema;
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use streamgrid_model::wire::{Malformed, decode_id};
 use streamgrid_proto::peer::{Frame, LinkRequest, link_service_server::LinkService};
-use streamgrid_stream::{Commands, LinkError, Reader, Scan, Target, serve};
+use streamgrid_stream::{Commands, LinkError, Scan, Target, answer};
 use tonic::{Request, Response, Streaming};
 
 use super::{Answer, Responses, Service};
@@ -24,7 +24,7 @@ impl LinkService for Service {
         let target = Target { node: header.node.clone(), republisher };
         let (log, table) =
             self.host.find_log(&target, decode_id(&header.table)?).map_err(link_status)?;
-        let reader = Reader::new(log, Arc::new(Scan::decode(header, table.clone())?));
+        let scan = Arc::new(Scan::decode(header, table.clone())?);
 
         let commands = stream::iter([Ok(first)]).chain(requests).map(move |request| {
             let request =
@@ -32,7 +32,7 @@ impl LinkService for Service {
             Commands::decode(request, &table).map_err(|error| LinkError::Refused(error.to_string()))
         });
         Ok(Response::new(
-            serve(reader, commands)
+            answer(log, scan, commands)
                 .map(|frame| frame.map(Frame::from).map_err(link_status))
                 .boxed(),
         ))

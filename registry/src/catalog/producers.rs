@@ -225,7 +225,15 @@ impl Catalog {
         let condition = Condition::covering(&sql::filter(&request.filter, table)?, table);
         let found = self.planners[&table.id].producers(&condition).into_iter();
         let producers = found.map(|id| (&self.producers[id].identity).into()).collect();
-        Ok(peer::FindProducersResponse { revision: self.revision, producers })
+        let (departures, departures_forgotten) =
+            request.since.map(|since| self.departures.since(since)).unwrap_or_default();
+        let departures = departures.into_iter().filter(|left| left.table == request.table);
+        Ok(peer::FindProducersResponse {
+            revision: self.revision,
+            producers,
+            departed: departures.filter_map(|left| left.producer).collect(),
+            departures_forgotten,
+        })
     }
 
     pub(super) fn producer_named(&self, table: Uuid, name: &str) -> Option<&Producer> {

@@ -27,6 +27,7 @@ fn simulate(retention_bytes: &str, buffer: usize) -> (u64, u64, u64) {
         (0..1500).for_each(|_| world.step());
         world.settle();
         for counters in world.check() {
+            assert_eq!(counters.received, counters.rows + counters.duplicates, "seed {seed}");
             totals =
                 (totals.0 + counters.rows, totals.1 + counters.repaired, totals.2 + counters.gaps);
         }

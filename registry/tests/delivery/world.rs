@@ -396,6 +396,8 @@ impl World {
     fn tick(&mut self, id: Uuid) {
         let subscriber = self.subscribers.get_mut(&id).unwrap();
         subscriber.merge.tick();
+        let Counters { received, rows, duplicates, held, .. } = subscriber.merge.counters();
+        assert_eq!(received, rows + duplicates + held, "seed {}", self.seed);
         for link in subscriber.links.values_mut() {
             if let Some(reader) = link.reader.as_mut().filter(|reader| reader.owes_progress()) {
                 reader.report_progress();

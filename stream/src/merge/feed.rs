@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::legs::Legs;
 use crate::{Position, Span, SpanKind, frame::LegId, rows::Slice};
 
 /// What holding a span costs beside its rows.
@@ -68,6 +69,24 @@ impl Feed {
         }
     }
 
+    /// Forgets all that its source has said.
+    pub(super) fn reset(&mut self, contact: Contact, legs: &mut Legs) {
+        std::mem::replace(self, Self::new(self.leg, contact)).discard(legs);
+    }
+
+    pub(super) fn discard(self, legs: &mut Legs) {
+        legs.dropped += self.rows() as u64;
+    }
+
+    /// How many rows it holds.
+    pub(super) fn rows(&self) -> usize {
+        self.pieces
+            .iter()
+            .filter_map(|piece| piece.rows.as_ref())
+            .map(|rows| rows.range.len())
+            .sum()
+    }
+
     pub(super) fn is_down(&self) -> bool {
         matches!(self.contact, Contact::Refused | Contact::Unreachable)
     }
@@ -88,10 +107,11 @@ impl Feed {
     /// Accounts for the span last received if it has to wait, or drops it if there is no `room`.
     ///
     /// It is the newest that goes, so the rows nearest to the cursor can always be released.
-    pub(super) fn hold(&mut self, room: bool) {
+    pub(super) fn hold(&mut self, room: bool, legs: &mut Legs) {
         let Some(mut piece) = self.pieces.pop_back_if(|piece| piece.bytes == 0) else { return };
         if !room {
             self.overflow.get_or_insert(piece.span.after);
+            legs.dropped += piece.rows.map_or(0, |rows| rows.range.len() as u64);
             return;
         }
         // A few rows must not keep a whole frame alive.
@@ -122,21 +142,19 @@ impl Feed {
         }
     }
 
-    /// Removes everything up to `position`, and returns the last of the rows that were there.
-    pub(super) fn cut(&mut self, position: Position) -> Option<Slice> {
-        let mut last = None;
+    /// Removes everything up to `position`, and hands over the rows that were there.
+    pub(super) fn cut(&mut self, position: Position, mut take: impl FnMut(Slice)) {
         while let Some(piece) = self.pieces.pop_front_if(|piece| piece.span.through <= position) {
             self.bytes -= piece.bytes;
-            last = piece.rows;
+            piece.rows.into_iter().for_each(&mut take);
         }
         if let Some(Piece { span, rows, .. }) = self.pieces.front_mut()
             && span.after < position
         {
             span.after = position;
-            last = rows
-                .as_mut()
-                .map(|rows| rows.split_front(rows.rank(position, span.through.incarnation)));
+            if let Some(rows) = rows {
+                take(rows.split_front(rows.rank(position, span.through.incarnation)));
+            }
         }
-        last
     }
 }

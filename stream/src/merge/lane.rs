@@ -33,6 +33,8 @@ pub(super) struct Lane {
     floor: Position,
     /// The producer's last position, once it has left.
     end: Option<Position>,
+    /// Its end has been released, and it holds nothing.
+    pub(super) finished: bool,
     planned: Route,
     /// Whether the planned feeds carry all that is wanted. A producer can be heard of on one leg
     /// before the plan has the other.
@@ -55,6 +57,7 @@ impl Lane {
             proposed: None,
             floor,
             end: None,
+            finished: false,
             planned: Route::default(),
             covered: false,
             repair: None,
@@ -72,7 +75,9 @@ impl Lane {
             self.end_repair(legs);
         }
         let feeds = &mut self.planned.feeds;
-        feeds.retain(|feed| carriers.contains(&feed.leg));
+        feeds
+            .extract_if(.., |feed| !carriers.contains(&feed.leg))
+            .for_each(|feed| feed.discard(legs));
         for &leg in carriers {
             if !feeds.iter().any(|feed| feed.leg == leg) {
                 feeds.push(Feed::new(leg, legs.contact(leg)));
@@ -101,15 +106,15 @@ impl Lane {
         let Some(repair) = &mut self.repair else { return };
         repair.open_holders(holders.routes, &self.producer, legs);
         if let Some(direct) = repair.unreachable_producer().filter(|_| holders.gone) {
-            self.give_up_on(direct);
+            self.give_up_on(direct, legs);
         }
     }
 
     /// Takes it that the producer is gone, as the source of `leg` would say if it could. Nobody may ever
     /// tell where it ended, so all that follows the cursor is in doubt.
-    pub(super) fn give_up_on(&mut self, leg: LegId) {
+    pub(super) fn give_up_on(&mut self, leg: LegId, legs: &mut Legs) {
         let Some(feed) = self.feed(leg) else { return };
-        *feed = Feed::new(leg, Contact::Open { head: Position::MAX });
+        feed.reset(Contact::Open { head: Position::MAX }, legs);
         feed.receive(Span::empty(SpanKind::Lost, Position::ZERO, Position::MAX), None);
         self.propose(Some(Position::ZERO));
         self.ends_at(Position::MAX);
@@ -120,9 +125,9 @@ impl Lane {
         self.feeds().map(|feed| feed.bytes).sum()
     }
 
-    /// Whether the producer has left and all of it has been dealt with.
-    pub(super) fn has_ended(&self) -> bool {
-        self.end.is_some() && self.cursor >= self.end
+    /// How many rows it holds back.
+    pub(super) fn rows(&self) -> usize {
+        self.feeds().map(Feed::rows).sum()
     }
 
     /// Whether nothing is waiting, so that the passing of time changes nothing.
@@ -136,8 +141,12 @@ impl Lane {
             self.emit(Span::at(SpanKind::Rows, start.max(self.floor)), output);
         }
         while let Some(cursor) = self.cursor {
-            self.feeds_mut().for_each(|feed| drop(feed.cut(cursor)));
-            if self.has_ended() {
+            for feed in self.feeds_mut() {
+                feed.cut(cursor, |rows| legs.dropped += rows.range.len() as u64);
+            }
+            if self.end.is_some_and(|end| cursor >= end) {
+                self.finished = true;
+                self.planned.feeds.drain(..).for_each(|feed| feed.discard(legs));
                 self.end_repair(legs);
                 self.resume(output);
                 return output.span(&self.producer, Span::at(SpanKind::End, cursor));

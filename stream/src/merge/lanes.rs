@@ -25,6 +25,8 @@ pub(super) struct Lanes {
     ended_order: VecDeque<Uuid>,
     /// The least start of producers that have yet to be met.
     pub(super) floors: HashMap<Uuid, Position>,
+    /// In a resumed merge: no producer that was born up to this revision is new.
+    pub(super) all_met_through: Option<u64>,
     bytes: usize,
     pub(super) buffer: usize,
 }
@@ -37,6 +39,7 @@ impl Default for Lanes {
             ended: HashSet::default(),
             ended_order: VecDeque::new(),
             floors: HashMap::default(),
+            all_met_through: None,
             bytes: 0,
             buffer: BUFFER_BYTES,
         }
@@ -46,7 +49,9 @@ impl Default for Lanes {
 impl Lanes {
     /// Gives a producer a lane, and returns whether it is new.
     pub(super) fn meet(&mut self, producer: &Arc<Producer>) -> bool {
-        let new = !self.lanes.contains_key(&producer.id) && !self.ended.contains(&producer.id);
+        let new = !self.lanes.contains_key(&producer.id)
+            && !self.ended.contains(&producer.id)
+            && Some(producer.born) > self.all_met_through;
         if new {
             let floor = self.floors.remove(&producer.id).unwrap_or_default();
             self.lanes.insert(producer.id, Lane::new(producer.clone(), floor));
@@ -74,7 +79,7 @@ impl Lanes {
         self.bytes < self.buffer
     }
 
-    pub(super) fn remember_ended(&mut self, id: Uuid) {
+    fn remember_ended(&mut self, id: Uuid) {
         self.ended.insert(id);
         self.ended_order.push_back(id);
         if self.ended_order.len() > ENDED {
@@ -87,7 +92,7 @@ impl Lanes {
         let Some(lane) = self.lanes.get_mut(&id) else { return };
         self.bytes -= lane.bytes();
         change(lane);
-        if lane.has_ended() {
+        if lane.finished {
             self.lanes.swap_remove(&id);
             self.restless.swap_remove(&id);
             self.remember_ended(id);

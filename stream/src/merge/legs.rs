@@ -81,6 +81,8 @@ pub(super) struct Legs {
     actions: Vec<Action>,
     last_id: u64,
     pub(super) ticks: u64,
+    /// Rows that came on a leg and will not be released.
+    pub(super) dropped: u64,
 }
 
 impl Legs {

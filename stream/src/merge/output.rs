@@ -2,44 +2,74 @@
 
 use std::sync::Arc;
 
-use crate::{Notice, Producer, Rows, Span, rows::Gather};
+use uuid::Uuid;
+
+use crate::{Notice, Position, Producer, Rows, Span, SpanKind, Start, rows::Gather};
 
 /// The next part of a subscriber's answer. For each producer, its spans continue the ones before.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Release {
     /// What a republisher logs.
     pub spans: Vec<(Arc<Producer>, Span)>,
     /// The rows of the spans, end to end.
     pub rows: Arc<Rows>,
-    /// Each with the number of rows that come before it.
+    /// Each with the number of rows that come before it. There is a gap for each lost span, in order.
     pub notices: Vec<(usize, Notice)>,
+    /// In a merge's first release: where it begins for a producer that it meets later.
+    pub start: Option<Start>,
+    /// Holds once all the rest has been passed on.
+    pub departed: Option<Departed>,
+}
+
+impl Release {
+    /// A release of nothing but notices, none of them a gap.
+    pub fn of_notices(notices: Vec<Notice>) -> Self {
+        Self { notices: notices.into_iter().map(|notice| (0, notice)).collect(), ..Self::default() }
+    }
+}
+
+/// Nothing more will come of the producers that left the grid up to some revision.
+#[derive(Debug, Default)]
+pub struct Departed {
+    /// That revision.
+    pub revision: u64,
+    /// Those that no earlier release has named.
+    pub producers: Vec<Uuid>,
 }
 
 /// A release in the making.
 #[derive(Debug, Default)]
-pub(super) struct Output {
-    pub(super) rows: Gather,
+pub(crate) struct Output {
+    pub(crate) rows: Gather,
+    pub(super) start: Option<Start>,
     spans: Vec<(Arc<Producer>, Span)>,
     notices: Vec<(usize, Notice)>,
 }
 
 impl Output {
-    pub(super) fn span(&mut self, producer: &Arc<Producer>, span: Span) {
+    pub(crate) fn span(&mut self, producer: &Arc<Producer>, span: Span) {
         let last = self.spans.last_mut().filter(|(last, _)| Arc::ptr_eq(last, producer));
         if !last.is_some_and(|(_, last)| last.absorb(span)) {
             self.spans.push((producer.clone(), span));
         }
     }
 
-    pub(super) fn notice(&mut self, notice: Notice) {
+    /// Reports that the rows of `producer` in `(after, through]` are lost.
+    pub(crate) fn gap(&mut self, producer: &Arc<Producer>, after: Position, through: Position) {
+        self.notice(Notice::Gap { producer: producer.name.clone(), after, through });
+        self.span(producer, Span::empty(SpanKind::Lost, after, through));
+    }
+
+    pub(crate) fn notice(&mut self, notice: Notice) {
         self.notices.push((self.rows.len(), notice));
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.spans.is_empty() && self.notices.is_empty()
+    pub(crate) fn is_empty(&self) -> bool {
+        self.spans.is_empty() && self.notices.is_empty() && self.start.is_none()
     }
 
-    pub(super) fn finish(self) -> Release {
-        Release { spans: self.spans, rows: self.rows.finish(), notices: self.notices }
+    pub(crate) fn finish(self) -> Release {
+        let Self { rows, start, spans, notices } = self;
+        Release { spans, rows: rows.finish(), notices, start, departed: None }
     }
 }

@@ -1,10 +1,6 @@
 //! Taking in what links bring.
 
-use super::{
-    LinkId, Merge, Phase,
-    feed::{Contact, Feed},
-    legs::Purpose,
-};
+use super::{LinkId, Merge, Phase, feed::Contact, legs::Purpose};
 use crate::{
     Frame, LinkError, Span, SpanKind,
     frame::{Announcement, FeedId, LegId, Refusal},
@@ -29,6 +25,7 @@ impl Merge {
             }
         }
         self.open_if_listed();
+        self.counters.received += frame.rows.len() as u64;
         let mut rows = Slice { range: 0..frame.rows.len(), rows: frame.rows };
         for (feed, span) in frame.spans {
             self.receive(link, feed, span, (span.rows > 0).then(|| rows.split_front(span.rows)));
@@ -53,14 +50,17 @@ impl Merge {
         }
         self.update(producer.id, |lane, legs| {
             let Some(known) = lane.feed(leg) else { return };
-            *known = Feed::new(leg, Contact::Open { head });
+            known.reset(Contact::Open { head }, legs);
             legs.add_feed(link, feed, leg, producer.id);
             lane.propose(start);
         });
     }
 
     fn receive(&mut self, link: LinkId, feed: FeedId, span: Span, rows: Option<Slice>) {
-        let Some((leg, producer)) = self.legs.feed(link, feed) else { return };
+        let Some((leg, producer)) = self.legs.feed(link, feed) else {
+            self.legs.dropped += span.rows as u64;
+            return;
+        };
         match self.legs.get_mut(leg) {
             Some(entry) if matches!(entry.purpose, Purpose::Planned) => {
                 entry.rows += span.rows as u64
@@ -71,8 +71,10 @@ impl Merge {
             self.legs.remove_feed(link, feed);
         }
         let (room, open) = (self.lanes.has_room(), matches!(self.phase, Phase::Open));
+        let mut unwanted = span.rows;
         self.lanes.update(producer, |lane| {
             let Some(feed) = lane.feed(leg) else { return };
+            unwanted = 0;
             // A feed may always hold one span, or a full buffer could keep every route from moving.
             let room = room || feed.is_empty();
             feed.receive(span, rows);
@@ -83,9 +85,10 @@ impl Merge {
                 lane.advance(&mut self.legs, &mut self.output);
             }
             if let Some(feed) = lane.feed(leg) {
-                feed.hold(room);
+                feed.hold(room, &mut self.legs);
             }
         });
+        self.legs.dropped += unwanted as u64;
     }
 
     fn refuse(&mut self, &Refusal { leg, gone }: &Refusal) {
@@ -95,7 +98,7 @@ impl Merge {
             return self.fail(leg, LinkError::Refused("its source does not have it yet".into()));
         };
         self.stop_waiting_for(leg);
-        self.update(producer, |lane, _| lane.give_up_on(leg));
+        self.update(producer, |lane, legs| lane.give_up_on(leg, legs));
     }
 
     fn fail(&mut self, leg: LegId, error: LinkError) {
@@ -113,7 +116,7 @@ impl Merge {
         for producer in producers {
             self.update(producer, |lane, legs| {
                 if let Some(feed) = lane.feed(leg) {
-                    *feed = Feed::new(leg, legs.contact(leg));
+                    feed.reset(legs.contact(leg), legs);
                 }
             });
         }

@@ -66,7 +66,7 @@ impl Repair {
         let unreachable = self.unreachable_producer().is_some();
         if newly_lost || (unreachable && matches!(self.search, Search::Unneeded)) {
             if let Search::Known(routes) = std::mem::replace(&mut self.search, Search::Asked) {
-                routes.iter().for_each(|route| close(route, legs));
+                routes.into_iter().for_each(|route| close(route, legs));
             }
             legs.find_holders(producer.clone());
         }
@@ -86,7 +86,8 @@ impl Repair {
     }
 
     pub(super) fn close(self, legs: &mut Legs) {
-        self.routes().for_each(|route| close(route, legs));
+        let holders = if let Search::Known(routes) = self.search { routes } else { Vec::new() };
+        self.direct.into_iter().chain(holders).for_each(|route| close(route, legs));
     }
 
     /// How far the producer has lost what follows `cursor`, once no republisher is left that might
@@ -143,6 +144,9 @@ fn open(route: Vec<Leg>, producer: &Arc<Producer>, legs: &mut Legs) -> Route {
     Route { feeds: route.into_iter().map(open).collect() }
 }
 
-fn close(route: &Route, legs: &mut Legs) {
-    route.feeds.iter().for_each(|feed| legs.close(feed.leg));
+fn close(route: Route, legs: &mut Legs) {
+    for feed in route.feeds {
+        legs.close(feed.leg);
+        feed.discard(legs);
+    }
 }

@@ -1,12 +1,10 @@
 //! Following the plan.
 
-use std::sync::Arc;
-
 use streamgrid_model::Channels;
 use uuid::Uuid;
 
 use super::{Merge, Phase, legs::Purpose};
-use crate::{Leg, Notice, PlanUpdate, Producer, Set, Source, frame::LegId};
+use crate::{Leg, PlanUpdate, Set, Source, frame::LegId};
 
 impl Merge {
     /// Re-plans. Legs that are the same in both plans keep flowing.
@@ -45,22 +43,6 @@ impl Merge {
             self.reroute(producer);
         }
         self.open_if_listed();
-    }
-
-    /// Takes note of producers that have left the grid. One may have come and gone while this subscriber
-    /// was cut off, and no plan will name it now. If the list is not `complete`, nothing can.
-    pub fn handle_departures(&mut self, departed: &[Arc<Producer>], complete: bool) {
-        if let Phase::Unplanned = self.phase {
-            return;
-        }
-        if !complete {
-            self.output.notice(Notice::Away);
-        }
-        for producer in departed {
-            if producer.view.overlaps(&self.scan.condition) && self.lanes.meet(producer) {
-                self.reroute(producer.id);
-            }
-        }
     }
 
     pub(super) fn planned(&self) -> impl Iterator<Item = (Uuid, LegId)> {

@@ -24,9 +24,11 @@ impl Route {
         let through = ends.min()??;
         let start = output.rows.len();
         let mut runs = 0;
-        for slice in self.feeds.iter_mut().filter_map(|feed| feed.cut(through)) {
-            runs += usize::from(!slice.range.is_empty());
-            output.rows.push(slice);
+        for feed in &mut self.feeds {
+            feed.cut(through, |slice| {
+                runs += usize::from(!slice.range.is_empty());
+                output.rows.push(slice);
+            });
         }
         if runs > 1 {
             output.rows.interleave_from(start);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use streamgrid_engine::{EvalError, Filter};
+use streamgrid_engine::Filter;
 use streamgrid_model::Channels;
 
 use crate::{Frame, Map, Rows, Scan, Span, frame::FeedId, rows::Gather};
@@ -99,10 +99,10 @@ impl Sieve {
         self.report = true;
     }
 
-    pub(super) fn sift(&mut self, draft: Draft, frame: &mut Frame) -> Result<(), EvalError> {
+    pub(super) fn sift(&mut self, draft: Draft, frame: &mut Frame) {
         let Draft { mut spans, rows, bytes } = draft;
         if rows.len() > 0 {
-            frame.rows = self.select(rows.finish(), &mut spans)?;
+            frame.rows = self.select(rows.finish(), &mut spans);
         }
         for DraftSpan { feed, mut span, prompt, .. } in spans {
             if let Some(mut owed) = self.owed.swap_remove(&feed) {
@@ -125,11 +125,10 @@ impl Sieve {
             frame.spans.extend(self.owed.drain(..));
             (self.bytes, self.report) = (0, false);
         }
-        Ok(())
     }
 
     /// The wanted rows and columns. Each span's count is lowered to match.
-    fn select(&self, rows: Arc<Rows>, spans: &mut [DraftSpan]) -> Result<Arc<Rows>, EvalError> {
+    fn select(&self, rows: Arc<Rows>, spans: &mut [DraftSpan]) -> Arc<Rows> {
         let mut selection = Vec::with_capacity(rows.len());
         let mut start = 0;
         for DraftSpan { span, channels, .. } in &*spans {
@@ -144,7 +143,7 @@ impl Sieve {
                 }
             }
         }
-        self.filter.retain(&rows.batch, &mut selection)?;
+        self.filter.admit(&rows.batch, &mut selection);
 
         let (mut end, mut rest) = (0, &*selection);
         for DraftSpan { span, .. } in spans {
@@ -156,9 +155,9 @@ impl Sieve {
         let projection = self.scan.projection.as_ref();
         let projected =
             projection.filter(|columns| !columns.iter().copied().eq(0..rows.batch.columns().len()));
-        Ok(match projected.map(|columns| rows.batch.project(columns)) {
+        match projected.map(|columns| rows.batch.project(columns)) {
             None if selection.len() == rows.len() => rows,
             projected => Arc::new(rows.take(projected.as_ref().unwrap_or(&rows.batch), &selection)),
-        })
+        }
     }
 }

@@ -23,6 +23,7 @@ impl Scan {
             projection: self.projection.as_ref().map(|columns| peer::Projection {
                 columns: columns.iter().map(|&column| column as u32).collect(),
             }),
+            latest: self.latest,
         }
     }
 
@@ -40,7 +41,12 @@ impl Scan {
         if !projection.as_ref().is_none_or(fits) {
             return Err(Malformed("the projection does not fit the table"));
         }
-        Ok(Self::new(decode_id(&header.subscriber)?, table, filter, projection))
+        let has = |column| projection.as_ref().is_some_and(|columns| columns.contains(column));
+        if header.latest && !table.key.iter().chain([&table.time]).all(has) {
+            return Err(Malformed("the latest rows cannot be chosen from those columns"));
+        }
+        let scan = Self::new(decode_id(&header.subscriber)?, table, filter, projection);
+        Ok(Self { latest: header.latest, ..scan })
     }
 }
 
@@ -73,6 +79,7 @@ impl From<Commands> for peer::LinkRequest {
         Self {
             header: None,
             close: commands.close,
+            bounds: commands.bounds.into_iter().map(|(leg, at)| (leg, at.into())).collect(),
             open: commands.open.into_iter().map(encode).collect(),
         }
     }
@@ -98,6 +105,7 @@ impl Commands {
         };
         Ok(Self {
             close: request.close,
+            bounds: request.bounds.into_iter().map(|(leg, at)| (leg, at.into())).collect(),
             open: request.open.into_iter().map(decode).collect::<Result<_, _>>()?,
         })
     }

@@ -103,7 +103,7 @@ impl Process {
     }
 
     #[track_caller]
-    pub(super) fn wait(&mut self) -> ExitStatus {
+    pub(crate) fn wait(&mut self) -> ExitStatus {
         eventually(|| {
             self.child.try_wait().unwrap().ok_or_else(|| format!("`{}` still runs", self.command))
         })

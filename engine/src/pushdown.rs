@@ -1,0 +1,61 @@
+//! What of a condition can be applied early.
+
+use streamgrid_model::{Expr, Table, Value};
+
+/// A condition on key columns that `filter` entails and that cannot fail. It keeps or drops whole
+/// channels, so it may be applied before the latest row of each is chosen.
+pub fn on_keys(filter: &Expr, table: &Table) -> Expr {
+    key_part(filter, table).unwrap_or(Expr::Literal(Value::Boolean(true)))
+}
+
+fn key_part(expr: &Expr, table: &Table) -> Option<Expr> {
+    let part = |operand| key_part(operand, table);
+    match expr {
+        Expr::And(operands) => match Vec::from_iter(operands.iter().filter_map(part)) {
+            mut parts if parts.len() < 2 => parts.pop(),
+            parts => Some(Expr::And(parts)),
+        },
+        Expr::Or(operands) => operands.iter().map(part).collect::<Option<_>>().map(Expr::Or),
+        _ => (!can_fail(expr) && expr.columns().into_iter().all(|column| table.is_key(column)))
+            .then(|| expr.clone()),
+    }
+}
+
+/// Whether there may be a row on which it has no value.
+pub(crate) fn can_fail(expr: &Expr) -> bool {
+    match expr {
+        Expr::Column(_) | Expr::Literal(_) => false,
+        Expr::Arithmetic(..) | Expr::Negate(_) => true,
+        Expr::And(operands) | Expr::Or(operands) => operands.iter().any(can_fail),
+        Expr::Not(x) | Expr::IsNull(x) | Expr::In(x, _) | Expr::Like(x, _) => can_fail(x),
+        Expr::Compare(_, x, y) => can_fail(x) || can_fail(y),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use streamgrid_model::{Schema, sql};
+
+    use super::*;
+
+    #[test]
+    fn only_what_holds_for_a_whole_channel_goes_down() {
+        let create = "CREATE TABLE t (a TEXT, k BIGINT, v BIGINT, PRIMARY KEY (a, k))";
+        let Ok(sql::Statement::CreateTable { table, .. }) =
+            sql::statement(create, &Schema::default())
+        else {
+            panic!()
+        };
+        for (filter, early) in [
+            ("v < 5", "TRUE"),
+            ("a LIKE '%x' AND v < 5", "a LIKE '%x'"),
+            ("a = 'x' OR v < 5", "TRUE"),
+            ("a = 'x' AND v < 5 OR k = 1", "a = 'x' OR k = 1"),
+            ("NOT (a = 'x' AND v < 5)", "TRUE"),
+            ("v > 0 AND 10 / k > 1", "TRUE"),
+        ] {
+            let found = on_keys(&sql::filter(filter, &table).unwrap(), &table);
+            assert_eq!(found.sql(&table).to_string(), early, "{filter}");
+        }
+    }
+}
