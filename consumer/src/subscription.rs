@@ -1,5 +1,8 @@
 //! A running subscription: its snapshot and then its merge, as messages that keep a token up to date.
 
+#[cfg(test)]
+mod tests;
+
 use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::{Stream, StreamExt, stream};

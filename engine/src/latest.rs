@@ -93,7 +93,9 @@ impl<T: Ord + Clone> Latest<T> {
             self.origins.push(origin(row - stored));
         }
         self.store(&batch.take(&kept));
-        if self.rows.bytes() > 2 * self.compact_bytes + SLACK_BYTES {
+        if self.origins.len() == self.channels.len() {
+            self.compact_bytes = self.rows.bytes();
+        } else if self.rows.bytes() > 2 * self.compact_bytes + SLACK_BYTES {
             self.compact();
         }
     }

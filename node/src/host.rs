@@ -64,6 +64,8 @@ struct State {
     producers: HashMap<Uuid, Producers>,
     subscribers: HashMap<Uuid, Subscriber>,
     tables_in_use: TablesInUse,
+    /// Departures since every consumer was last told of the revision.
+    departures: usize,
     stopped: bool,
 }
 

@@ -17,6 +17,8 @@ mod receive;
 mod repair;
 mod replan;
 mod route;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 

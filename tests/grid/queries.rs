@@ -1,8 +1,12 @@
 //! One-time queries, and subscriptions that begin with stored rows.
 
 use serde::Deserialize;
-use streamgrid_proto::v1::{SubscribeRequest, subscribe_service_client::SubscribeServiceClient};
-use tonic::Code;
+use streamgrid_model::{Value, wire::encode_row};
+use streamgrid_proto::v1::{
+    NoticeKind, QueryRequest, QueryResponse, SubscribeRequest, query_response::Response,
+    subscribe_service_client::SubscribeServiceClient,
+};
+use tonic::{Code, Streaming};
 
 use crate::harness::{Grid, Server, Signal, TICKS, assert_line, equal, eventually};
 
@@ -36,6 +40,13 @@ fn ask(node: &Server, condition: &str, latest: bool, status: i32) -> (String, St
     let sql = format!("SELECT host, load FROM cpu WHERE {condition}");
     let output = node.client(&["query", &sql, "--latest"][..2 + usize::from(latest)]).exits(status);
     (loads(output.rows()), output.stderr)
+}
+
+/// Starts a query whose answer is read only when the test wants.
+async fn query(node: &Server, sql: &str) -> Streaming<QueryResponse> {
+    let client = SubscribeServiceClient::connect(format!("http://{}", node.address)).await;
+    let request = QueryRequest { sql: sql.into(), ..Default::default() };
+    client.unwrap().query(request).await.unwrap().into_inner()
 }
 
 fn await_relayed(node: &Server, republisher: &str, rows: u64) {
@@ -132,6 +143,50 @@ fn a_silent_producer_is_named_and_republishers_stand_in() {
 }
 
 #[test]
+fn republishers_that_each_hold_some_channels_stand_in_together() {
+    let mut grid = Grid::start(CPU);
+    let [n1, _, n3] = &mut grid.nodes;
+    n1.add_republisher("front", "SELECT * FROM cpu WHERE host < 'm'", "n2");
+    n1.add_republisher("back", "SELECT * FROM cpu WHERE host >= 'm'", "n3");
+    publish(n1, "far", "x", &[("a", 1, 1), ("z", 2, 1), ("a", 3, 2), ("z", 4, 2)]);
+    await_relayed(n3, "front", 2);
+    await_relayed(n3, "back", 2);
+    n1.stop(Signal::KILL);
+    // Each also has to learn that the other's rows were not for it.
+    eventually(|| equal(ask(n3, "TRUE", false, 3).0, "a=1 a=3 z=2 z=4"));
+    assert_eq!(ask(n3, "TRUE", true, 3).0, "a=3 z=4");
+}
+
+#[tokio::test]
+async fn a_republisher_goes_on_from_the_row_at_which_a_node_died() {
+    const ROWS: i64 = 600;
+    let mut grid = Grid::start("CREATE TABLE wide (site TEXT PRIMARY KEY, n BIGINT, pad TEXT)");
+    let [n1, _, n3] = &mut grid.nodes;
+    n1.add_republisher("hub", "SELECT * FROM wide", "n2");
+    // Far more than can be in flight.
+    let csv = String::from_iter((1..=ROWS).map(|n| format!("{n},{n}{}\n", "x".repeat(50_000))));
+    n1.publish_all("wide", "far", "site = 'x'", &format!("n,pad\n{csv}"));
+    await_relayed(n3, "hub", ROWS as u64);
+
+    let mut answer = query(n3, "SELECT n, pad FROM wide").await;
+    let (mut numbers, mut notices) = (Vec::new(), Vec::new());
+    while let Some(message) = answer.message().await.unwrap() {
+        match message.response.unwrap() {
+            Response::Rows(rows) => {
+                if numbers.is_empty() {
+                    n1.stop(Signal::KILL);
+                }
+                numbers.extend(rows.rows.iter().map(|row| row.values[0].clone()));
+            }
+            Response::Notice(notice) => notices.push((notice.kind(), notice.publisher)),
+            _ => {}
+        }
+    }
+    assert_eq!(numbers, encode_row((1..ROWS as i32 + 1).map(Value::from)).values);
+    assert_eq!(notices, [(NoticeKind::Missing, "far".to_owned())]);
+}
+
+#[test]
 fn what_expired_before_a_query_is_no_gap_and_what_was_lost_is() {
     let registry = Server::registry();
     let mut node =
@@ -225,10 +280,7 @@ async fn dropping_a_table_ends_a_query_that_is_being_read() {
     ticker.exits(0);
     // The answer is far larger than what can be in flight.
     let sql = format!("SELECT '{}' AS wide FROM ticks", "x".repeat(100_000));
-    let mut client =
-        SubscribeServiceClient::connect(format!("http://{}", node.address)).await.unwrap();
-    let request = streamgrid_proto::v1::QueryRequest { sql, ..Default::default() };
-    let mut answer = client.query(request).await.unwrap().into_inner();
+    let mut answer = query(&node, &sql).await;
     node.sql("DROP TABLE ticks");
     let status = loop {
         match answer.message().await {

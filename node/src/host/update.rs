@@ -16,6 +16,10 @@ use streamgrid_stream::{PlanUpdate, Producer, Standing, SubscriberHandle};
 
 use super::{Host, Role, State, Subscriber, dropped};
 
+/// After this many departures every consumer is told, whatever its table, so that its resume token does
+/// not fall behind what the registry remembers.
+const UNTOLD_DEPARTURES: usize = 256;
+
 type Departed = Arc<[Arc<Producer>]>;
 
 impl Host {
@@ -37,8 +41,7 @@ impl Host {
         Ok(())
     }
 
-    /// Takes the departures out of an update, and returns each consumer with those of its table.
-    /// It is told even if there are none, so that its resume token keeps up with the registry.
+    /// Takes the departures out of an update, and returns them with the consumers that they concern.
     fn sort_departures(
         &self,
         update: &mut peer::Update,
@@ -46,7 +49,12 @@ impl Host {
         if update.departures.is_empty() && !update.departures_forgotten {
             return Ok(Vec::new());
         }
-        let state = self.state.lock();
+        let mut state = self.state.lock();
+        state.departures += update.departures.len();
+        let tell_all = update.departures_forgotten || state.departures >= UNTOLD_DEPARTURES;
+        if tell_all {
+            state.departures = 0;
+        }
         let mut by_table = HashMap::<_, Vec<_>>::new();
         for peer::Departure { table, producer } in update.departures.drain(..) {
             if let (Some(table), Some(producer)) = (state.schema.get(decode_id(&table)?), producer)
@@ -63,8 +71,9 @@ impl Host {
             .subscribers
             .values()
             .filter(|subscriber| matches!(subscriber.role, Role::Consumer { .. }));
-        let concerned = consumers.map(|Subscriber { table, handle, .. }| {
-            (handle.clone(), by_table.get(&table.id).cloned().unwrap_or_default())
+        let concerned = consumers.filter_map(|Subscriber { table, handle, .. }| {
+            let departed = by_table.get(&table.id).cloned();
+            Some((handle.clone(), departed.or(tell_all.then(Arc::default))?))
         });
         Ok(concerned.collect())
     }

@@ -1,0 +1,74 @@
+use streamgrid_model::{
+    BatchBuilder, Channels, Condition, DataType, Schema, Timestamp, Value, sql,
+};
+
+use super::*;
+use crate::{
+    Frame, Leg, PlanUpdate, Rows, Source, Span,
+    frame::{Announcement, Refusal},
+};
+
+fn at(sequence: u64) -> Position {
+    Position { incarnation: 1, sequence }
+}
+
+/// A merge with a floor for one producer and for one that is never met, after its leg has been answered.
+fn answered(floor: Position, answer: impl FnOnce(LegId, Arc<Producer>) -> Frame) -> Merge {
+    let create = "CREATE TABLE t (k BIGINT PRIMARY KEY)";
+    let Ok(sql::Statement::CreateTable { table, .. }) = sql::statement(create, &Schema::default())
+    else {
+        panic!()
+    };
+    let all = sql::filter("TRUE", &table).unwrap();
+    let scan = Arc::new(Scan::new(Uuid::nil(), Arc::new(table), all, Some(vec![0])));
+    let (id, view) = (Uuid::from_u128(1), Condition::always());
+    let producer = Arc::new(Producer { id, name: "p".into(), view, node: "n".into(), born: 1 });
+    let floors = vec![(id, floor), (Uuid::from_u128(2), floor)];
+    let mut merge = Merge::new(scan, Start::now(Timestamp::default())).not_before(floors);
+
+    let legs = vec![Leg { source: Source::Producer(producer.clone()), channels: Channels::all() }];
+    merge.handle_plan(PlanUpdate { revision: 1, whole: true, legs, dropped: Vec::new() });
+    let [Action::Connect(link, _), Action::Send(_, commands)] = &merge.take_actions()[..] else {
+        panic!()
+    };
+    merge.handle_frame(*link, answer(commands.open[0].leg, producer));
+    merge
+}
+
+#[test]
+fn a_lane_starts_at_the_later_of_its_floor_and_the_proposed_start() {
+    for (floor, start) in [(5, 5), (1, 2)] {
+        let mut merge = answered(at(floor), |leg, producer| {
+            let mut batch = BatchBuilder::new([DataType::BigInt]);
+            (3..=8).for_each(|n| batch.push([Value::from(n)]).unwrap());
+            let announcement =
+                Announcement { feed: 1, leg, producer, start: Some(at(2)), head: at(8) };
+            Frame {
+                announcements: vec![announcement],
+                listed: vec![leg],
+                spans: vec![(
+                    1,
+                    Span { kind: SpanKind::Rows, after: at(2), through: at(8), rows: 6 },
+                )],
+                rows: Arc::new(Rows::numbered(batch.finish(), 3, Timestamp::default())),
+                ..Frame::default()
+            }
+        });
+        let release = merge.take_release();
+        assert_eq!((release.spans[0].1.after, release.rows.sequence(0)), (at(start), start + 1));
+        let Counters { received, rows, duplicates, .. } = merge.counters();
+        assert_eq!((received, rows, duplicates), (6, 8 - start, start - 2));
+        assert!(!merge.needs_ticks(), "a floor has made a lane");
+    }
+}
+
+#[test]
+fn of_a_producer_that_is_gone_only_what_follows_the_floor_is_lost() {
+    let mut merge = answered(at(5), |leg, _| Frame {
+        refusals: vec![Refusal { leg, gone: true }],
+        ..Frame::default()
+    });
+    merge.handle_holders(Uuid::from_u128(1), Holders::default());
+    let gap = crate::Notice::Gap { producer: "p".into(), after: at(5), through: Position::MAX };
+    assert_eq!(merge.take_release().notices, [(0, gap)]);
+}
