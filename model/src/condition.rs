@@ -161,6 +161,20 @@ impl Condition {
         }
     }
 
+    /// The least and the greatest value that it allows in a BIGINT or TIMESTAMP column.
+    pub fn bounds(&self, column: usize) -> (i64, i64) {
+        let bounds = self.boxes.iter().map(|each| match each.get(column).map(ValueSet::cuts) {
+            Some(cuts @ [Point::Ordinal(least), .., Point::Ordinal(end)])
+                if cuts.len() % 2 == 0 =>
+            {
+                (*least, end - 1)
+            }
+            Some([Point::Ordinal(least), ..]) => (*least, i64::MAX),
+            _ => (i64::MIN, i64::MAX),
+        });
+        bounds.fold((i64::MAX, i64::MIN), |all, one| (all.0.min(one.0), all.1.max(one.1)))
+    }
+
     pub(crate) fn boxes(&self) -> &[Conjunction] {
         &self.boxes
     }

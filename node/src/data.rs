@@ -1,5 +1,7 @@
 //! The data directory: who may use it, and where things lie in it.
 
+mod store;
+
 use std::{
     fs::{self, File, TryLockError},
     io,
@@ -9,6 +11,7 @@ use std::{
 use streamgrid_stream::replace_file;
 
 use crate::StartError;
+pub(crate) use store::Store;
 
 /// The format that this version writes. It reads every earlier one.
 const FORMAT: u32 = 1;
@@ -18,7 +21,7 @@ const FORMAT: u32 = 1;
 pub(crate) struct DataDir {
     path: PathBuf,
     /// Never written, so that its inode and time tell this directory from a copy.
-    _lock: File,
+    lock: File,
 }
 
 impl DataDir {
@@ -49,11 +52,15 @@ impl DataDir {
             }
             Err(error) => return Err(failed(error)),
         }
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self { path: path.to_owned(), lock })
     }
 
     pub(crate) fn catalog(&self) -> PathBuf {
         self.path.join("catalog.redb")
+    }
+
+    pub(crate) fn store(&self) -> Result<Store, StartError> {
+        Store::open(&self.path, &self.lock).map_err(|cause| self.error(cause))
     }
 
     pub(crate) fn error(&self, cause: io::Error) -> StartError {

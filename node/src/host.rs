@@ -4,27 +4,35 @@ mod consumers;
 mod grid;
 mod outbox;
 mod producers;
+mod tables;
+mod tallies;
 mod update;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use streamgrid_model::{Schema, Table};
 use streamgrid_producer::Producers;
 use streamgrid_proto::peer;
 use streamgrid_republisher::Republisher;
-use streamgrid_stream::{SharedLog, Standing, SubscriberHandle, now};
+use streamgrid_stream::{
+    Flush, SharedLog, SharedWriter, Standing, SubscriberHandle, blocking, now,
+};
 use tokio::{sync::oneshot, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::peers::{Peers, Registries};
+use crate::{
+    data::Store,
+    peers::{Peers, Registries},
+};
 use consumers::{Seats, TablesInUse};
 use outbox::Outbox;
 pub(crate) use producers::Opened;
+pub(crate) use update::UpdateError;
 
-/// How often rows are expired.
+/// How often rows are expired, and logs are forced onto the disk.
 const SWEEP: Duration = Duration::from_millis(500);
 
 /// How often a draining node looks whether its logs have been read.
@@ -61,8 +69,8 @@ struct State {
     revision: u64,
     schema: Schema,
     /// By table.
-    producers: HashMap<Uuid, Producers>,
-    subscribers: HashMap<Uuid, Subscriber>,
+    producers: BTreeMap<Uuid, Producers>,
+    subscribers: BTreeMap<Uuid, Subscriber>,
     tables_in_use: TablesInUse,
     /// Departures since every consumer was last told of the revision.
     departures: usize,
@@ -70,19 +78,27 @@ struct State {
 }
 
 impl State {
+    fn republishers(&self) -> impl Iterator<Item = &Republisher> {
+        self.subscribers.values().filter_map(|subscriber| match &subscriber.role {
+            Role::Republisher(republisher) => Some(republisher),
+            Role::Consumer { .. } => None,
+        })
+    }
+
     fn logs(&self) -> Vec<SharedLog> {
-        let republishers =
-            self.subscribers.values().filter_map(|subscriber| match &subscriber.role {
-                Role::Republisher(republisher) => Some(republisher.log()),
-                Role::Consumer { .. } => None,
-            });
+        let republishers = self.republishers().map(Republisher::log);
         self.producers.values().map(Producers::log).chain(republishers).cloned().collect()
+    }
+
+    fn writers(&self) -> Vec<SharedWriter> {
+        let republishers = self.republishers().map(Republisher::writer);
+        self.producers.values().map(Producers::writer).chain(republishers).cloned().collect()
     }
 }
 
 /// One start of a node.
 ///
-/// Locks are taken in this order: the state, the outbox, a producer, a log. No row waits for the state.
+/// Locks are taken in this order: the state, the outbox, a log's writer, the log. No row waits for the state.
 #[derive(Debug)]
 pub(crate) struct Host {
     pub(crate) name: String,
@@ -91,6 +107,8 @@ pub(crate) struct Host {
     pub(crate) registries: Registries,
     peers: Peers,
     seats: Seats,
+    /// Absent if everything is kept in memory.
+    store: Option<Store>,
     pub(crate) outbox: Outbox,
     /// Cancelled when the node stops taking rows and queries.
     pub(crate) draining: CancellationToken,
@@ -98,7 +116,12 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub(crate) fn new(name: String, address: String, registries: Registries) -> Self {
+    pub(crate) fn new(
+        name: String,
+        address: String,
+        registries: Registries,
+        store: Option<Store>,
+    ) -> Self {
         Self {
             name,
             address,
@@ -106,6 +129,7 @@ impl Host {
             registries,
             peers: Peers::default(),
             seats: Seats::default(),
+            store,
             outbox: Outbox::default(),
             draining: CancellationToken::new(),
             state: Mutex::default(),
@@ -117,12 +141,7 @@ impl Host {
         let expire = async {
             loop {
                 sleep(SWEEP).await;
-                let logs = {
-                    let state = self.state.lock();
-                    state.producers.values().for_each(|producers| producers.end_idle(now()));
-                    state.logs()
-                };
-                logs.iter().for_each(|log| log.lock().expire(now()));
+                blocking(|| self.sweep());
             }
         };
         // Apart from expiry, which must not wait for a registry that is down.
@@ -133,6 +152,20 @@ impl Host {
             }
         };
         tokio::join!(expire, retire);
+    }
+
+    fn sweep(&self) {
+        let writers = {
+            let state = self.state.lock();
+            state.producers.values().for_each(|producers| producers.dismiss_idle(now()));
+            state.writers()
+        };
+        for writer in writers {
+            let flush = writer.lock().sweep(now());
+            if let Some(Err(error)) = flush.map(Flush::run) {
+                tracing::error!(%error, "cannot force a log onto the disk");
+            }
+        }
     }
 
     /// Takes no more rows, and waits until subscribers have been sent those that it holds.
@@ -147,13 +180,18 @@ impl Host {
         }
     }
 
-    /// Stops, and waits until the registry has ended the lease.
-    pub(crate) async fn leave(&self) {
+    /// Stops, with its logs closed in good order.
+    pub(crate) fn close(&self) {
+        blocking(|| {
+            let mut state = self.state.lock();
+            // No update may open a log after this.
+            state.stopped = true;
+            self.close_logs(&state);
+        });
         self.stop();
-        self.outbox.detached().await;
     }
 
-    /// Ends all that the node hosts.
+    /// Ends all that the node hosts, and gives up its lease. Its logs stay as a crash would leave them.
     pub(crate) fn stop(&self) {
         self.draining.cancel();
         self.outbox.leave();

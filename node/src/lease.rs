@@ -8,7 +8,10 @@ use streamgrid_registry::LEASE;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Code, Status, Streaming};
 
-use crate::{StartError, host::Host};
+use crate::{
+    StartError,
+    host::{Host, UpdateError},
+};
 
 /// The longest that a node goes without a report.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -22,14 +25,13 @@ pub(crate) async fn join(host: &Arc<Host>) -> Result<Streaming<Update>, StartErr
     let name_is_free_by = Instant::now() + LEASE + HEARTBEAT;
     let is_final = |status: &Status| match status.code() {
         Code::AlreadyExists => Instant::now() > name_is_free_by,
-        Code::InvalidArgument | Code::Unimplemented => true,
+        Code::InvalidArgument | Code::Unimplemented | Code::DataLoss => true,
         _ => false,
     };
-    attach(host, is_final).await.map_err(|status| {
-        StartError::Refused(match status.code() {
-            Code::Unimplemented => "that address is not a registry's".into(),
-            _ => status.message().into(),
-        })
+    attach(host, is_final).await.map_err(|status| match status.code() {
+        Code::DataLoss => StartError::Log(status.message().into()),
+        Code::Unimplemented => StartError::Refused("that address is not a registry's".into()),
+        _ => StartError::Refused(status.message().into()),
     })
 }
 
@@ -91,5 +93,8 @@ async fn attend(host: &Arc<Host>) -> Result<Streaming<Update>, Status> {
 async fn apply_next(host: &Arc<Host>, updates: &mut Streaming<Update>) -> Result<(), Status> {
     let update = updates.message().await.map_err(|status| host.registries.explain(status))?;
     let update = update.ok_or_else(|| host.registries.unreachable("it has ended the session"))?;
-    host.apply(update).await.map_err(|error| host.registries.unreachable(&error.to_string()))
+    host.apply(update).await.map_err(|error| match error {
+        UpdateError::Malformed(error) => host.registries.unreachable(&error.to_string()),
+        UpdateError::Log(error) => Status::data_loss(format!("cannot read the log in {error}")),
+    })
 }

@@ -30,7 +30,14 @@ use tonic::{
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{address, data::DataDir, host::Host, lease, peers::Registries, service::Service};
+use crate::{
+    address,
+    data::{DataDir, Store},
+    host::Host,
+    lease,
+    peers::Registries,
+    service::Service,
+};
 
 /// How long a stopping node waits for subscribers to read what it holds.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -82,6 +89,9 @@ pub enum StartError {
     /// Another server has the data directory.
     #[error("the data directory {} is in use by another process; give each server its own with --data", .0.display())]
     Locked(PathBuf),
+    /// The data directory holds the rows of a node with this other name.
+    #[error("the data directory belongs to node {0}; leave out --name, or give another --data")]
+    Owned(String),
     /// A later version has written the data directory.
     #[error("the data directory {} has format {found}, which is newer than this version's {known}", path.display())]
     NewerFormat {
@@ -92,6 +102,9 @@ pub enum StartError {
         /// The newest that this version reads.
         known: u32,
     },
+    /// A log in the data directory cannot be read.
+    #[error("{0}")]
+    Log(String),
     /// The registry will not have this node.
     #[error("the registry refuses this node: {0}")]
     Refused(String),
@@ -147,7 +160,8 @@ impl Server {
                     "some subscribers are still behind after {DRAIN:?}; stopping anyway"
                 );
             }
-            _ = timeout(LINGER, host.leave()).await;
+            host.close();
+            _ = timeout(LINGER, host.outbox.detached()).await;
         }
         self.stop.cancel();
         _ = timeout(LINGER, async { while self.tasks.join_next().await.is_some() {} }).await;
@@ -235,8 +249,14 @@ impl Starting {
         registries: &[String],
     ) -> Result<Service, StartError> {
         let address = address::advertised(config.advertise, self.server.address)?;
-        let name = config.name.unwrap_or_else(|| address.clone());
-        let host = Arc::new(Host::new(name, address, Registries::new(registries)?));
+        let store = self.server.data.as_ref().map(DataDir::store).transpose()?;
+        let name = match (config.name, store.as_ref().and_then(Store::name)) {
+            (Some(name), Some(owner)) if name != owner => {
+                return Err(StartError::Owned(owner.into()));
+            }
+            (name, owner) => name.or(owner.map(Into::into)).unwrap_or_else(|| address.clone()),
+        };
+        let host = Arc::new(Host::new(name, address, Registries::new(registries)?, store));
         let service = Service { host: host.clone() };
         self.routes
             .add_service(

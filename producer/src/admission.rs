@@ -1,9 +1,10 @@
 //! From what an agent sends to whole rows of the table that lie within the producer's view.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use streamgrid_model::{
-    Batch, BatchBuilder, Column, Field, Table, Timestamp, UnknownColumn, Value, Values, sql::View,
+    Batch, BatchBuilder, Column, DataType, Field, Table, Timestamp, UnknownColumn, Value, Values,
+    sql::View,
 };
 
 /// The most text in one row.
@@ -21,6 +22,22 @@ pub enum ColumnsError {
     /// A column is listed twice.
     #[error("column {0} is given twice")]
     Repeated(String),
+    /// The agent takes a column for another type.
+    #[error("column {} is {}, not {expected}", field.name, field.data_type)]
+    Type {
+        /// As the table has it.
+        field: Field,
+        /// As the agent has it.
+        expected: DataType,
+    },
+    /// The agent's types do not go with its columns.
+    #[error("{types} types are given for {columns} columns")]
+    TypeCount {
+        /// How many types.
+        types: usize,
+        /// How many columns.
+        columns: usize,
+    },
     /// No row could be stored.
     #[error("key column {0} is missing: send it, or give a view that allows it just one value")]
     MissingKey(String),
@@ -42,6 +59,22 @@ pub struct Admitted {
     pub batch: Batch,
     /// The others, by their index in the message.
     pub rejections: BTreeMap<u32, Rejection>,
+}
+
+impl Admitted {
+    /// Takes these rows out of the batch, and returns their indexes in the message.
+    pub(crate) fn reject(&mut self, faults: BTreeMap<u32, Rejection>) -> Vec<u32> {
+        if faults.is_empty() {
+            return Vec::new();
+        }
+        let in_batch = (0..).filter(|index| !self.rejections.contains_key(index));
+        let all = Vec::from_iter(in_batch.take(self.batch.len()));
+        let indexes = Vec::from_iter(faults.keys().map(|&row| all[row as usize]));
+        let good = (0..self.batch.len() as u32).filter(|row| !faults.contains_key(row));
+        self.batch = self.batch.take(&Vec::from_iter(good));
+        self.rejections.extend(indexes.iter().copied().zip(faults.into_values()));
+        indexes
+    }
 }
 
 /// Where a column of the table gets its values.
@@ -95,6 +128,17 @@ impl Admission {
         Ok(Self { table, view, view_text, sent, supplies })
     }
 
+    /// Checks that the agent's columns have the types that it expects, if it has said which.
+    pub fn expect(&self, types: &[DataType]) -> Result<(), ColumnsError> {
+        if !types.is_empty() && types.len() != self.sent.len() {
+            return Err(ColumnsError::TypeCount { types: types.len(), columns: self.sent.len() });
+        }
+        match self.sent.iter().zip(types).find(|(field, expected)| field.data_type != **expected) {
+            Some((field, &expected)) => Err(ColumnsError::Type { field: field.clone(), expected }),
+            None => Ok(()),
+        }
+    }
+
     /// The columns that the agent sends.
     pub fn columns(&self) -> &[Field] {
         &self.sent
@@ -144,19 +188,12 @@ impl Admission {
     fn check(
         &self,
         sent: &Batch,
-        mut rejections: BTreeMap<u32, Rejection>,
+        rejections: BTreeMap<u32, Rejection>,
         now: Timestamp,
     ) -> Admitted {
-        let batch = self.complete(sent, now);
-        let faults = self.faults(&batch, now);
-        if faults.is_empty() {
-            return Admitted { batch, rejections };
-        }
-        let indexes =
-            Vec::from_iter((0..).filter(|index| !rejections.contains_key(index)).take(batch.len()));
-        let good = Vec::from_iter((0..batch.len() as u32).filter(|row| !faults.contains_key(row)));
-        rejections.extend(faults.into_iter().map(|(row, fault)| (indexes[row as usize], fault)));
-        Admitted { batch: batch.take(&good), rejections }
+        let mut admitted = Admitted { batch: self.complete(sent, now), rejections };
+        admitted.reject(self.faults(&admitted.batch));
+        admitted
     }
 
     /// Puts the columns in the table's order, adds those that were not sent, and stamps missing times.
@@ -185,7 +222,7 @@ impl Admission {
     }
 
     /// The first fault of each row that has one.
-    fn faults(&self, batch: &Batch, now: Timestamp) -> BTreeMap<u32, Rejection> {
+    fn faults(&self, batch: &Batch) -> BTreeMap<u32, Rejection> {
         let mut faults = BTreeMap::new();
         let mut reject = |row: usize, column: Option<usize>, reason: String| {
             let column = column.map(|column| self.table.columns[column].name.clone());
@@ -209,19 +246,6 @@ impl Admission {
                 column,
                 format!("{value} is outside the producer's view, {}", self.view_text),
             );
-        }
-
-        let max_future = self.table.options.max_future;
-        let limit = now.saturating_add(max_future).as_nanos();
-        if let Values::Timestamp(times) = batch.columns()[self.table.time].values() {
-            for (row, &time) in times.iter().enumerate().filter(|&(_, &time)| time > limit) {
-                let ahead = Duration::from_nanos(time.abs_diff(now.as_nanos())).as_secs();
-                let (time, allowed) = (Timestamp::from_nanos(time), max_future.as_secs());
-                let reason = format!(
-                    "{time} is {ahead} s ahead of the node's clock; max_future allows {allowed} s"
-                );
-                reject(row, Some(self.table.time), reason);
-            }
         }
 
         if batch.bytes() > MAX_ROW_BYTES {

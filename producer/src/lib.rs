@@ -3,7 +3,12 @@
 //! Nothing here reads a clock or a socket.
 
 mod admission;
+mod census;
+mod commit;
 mod producers;
+mod session;
 
 pub use admission::{Admission, Admitted, ColumnsError, Rejection};
-pub use producers::{Closed, Producers, Session, Tally};
+pub use commit::PublishError;
+pub use producers::{Producers, Tally};
+pub use session::{Ack, Message, Session};

@@ -1,61 +1,105 @@
 //! The producers that one node hosts for one table.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, io, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use streamgrid_model::{Condition, Table, Timestamp};
-use streamgrid_stream::{Log, Position, Producer, Rows, SharedLog, Span, SpanKind};
+use streamgrid_stream::{
+    Position, Producer, Recovery, SharedLog, SharedWriter, Span, SpanKind, Trust, Writer,
+};
 use uuid::Uuid;
 
-use crate::Admitted;
+use crate::{Session, census::Census, commit::Committer};
+
+/// How long a closed producer stays even if it has no rows, so that an agent can come back to it.
+const GRACE: Duration = Duration::from_mins(1);
 
 /// What a producer has handled since its node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
-    /// Rows stored.
-    pub accepted: u64,
+    /// Rows that agents have sent.
+    pub received: u64,
     /// Rows refused.
     pub rejected: u64,
+    /// Rows of messages that had been sent before.
+    pub duplicates: u64,
+    /// Open sessions.
+    pub agents: u64,
+    /// What has become of the rows that were stored.
+    pub log: streamgrid_stream::Tally,
 }
 
-#[derive(Debug)]
-struct State {
-    /// The position of the last row.
-    head: Position,
-    /// When the last row arrived or the last session began. It never falls, whatever the clock does.
-    active: Timestamp,
-    sessions: usize,
-    /// Its track has ended, and the registry has yet to confirm that it knows.
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    pub(crate) sessions: u64,
+    /// When it was last seen to have a session.
+    open: Timestamp,
+    /// It takes no more sessions, and the registry has yet to confirm that it knows.
     leaving: bool,
-    rejected: u64,
+    pub(crate) received: u64,
+    pub(crate) rejected: u64,
+    pub(crate) duplicates: u64,
 }
 
+/// No other lock is taken under any of these.
 #[derive(Debug)]
-struct Hosted {
-    producer: Arc<Producer>,
-    /// Taken before the log's lock.
-    state: Mutex<State>,
+pub(crate) struct Hosted {
+    pub(crate) producer: Arc<Producer>,
+    pub(crate) state: Mutex<State>,
+    pub(crate) census: Mutex<Census>,
+    pub(crate) last_arrival: Arc<Mutex<Timestamp>>,
 }
 
 /// They share one log, so that a subscriber gets all their rows in the same frames.
+///
+/// If that is on disk, the methods that take `&mut self` may block.
 #[derive(Debug)]
 pub struct Producers {
-    table: Arc<Table>,
+    committer: Arc<Committer>,
     log: SharedLog,
+    recovery: Recovery,
     incarnation: u64,
-    by_name: HashMap<String, Arc<Hosted>>,
+    by_name: BTreeMap<String, Arc<Hosted>>,
 }
 
 impl Producers {
-    /// No producers yet, on a node that started in this `incarnation`.
-    pub fn new(table: Arc<Table>, incarnation: u64) -> Self {
-        let log = Arc::new(Mutex::new(Log::new(table.clone(), None)));
-        Self { table, log, incarnation, by_name: HashMap::new() }
+    /// Those in `directory`, or else none, on a node that started in this `incarnation`. Where the end
+    /// of a producer's earlier rows is in doubt, its track says so.
+    pub fn open(
+        table: Arc<Table>,
+        incarnation: u64,
+        directory: Option<&Path>,
+        trust: Trust,
+        now: Timestamp,
+    ) -> io::Result<Self> {
+        let (writer, recovery) = Writer::open(table.clone(), None, directory, trust, now)?;
+        let log = writer.log().clone();
+        let committer = Arc::new(Committer::new(writer, table, directory.is_some()));
+        let mut producers =
+            Self { committer, log, recovery, incarnation, by_name: BTreeMap::new() };
+        let mut found = Vec::from_iter(
+            producers
+                .log
+                .lock()
+                .producers()
+                .map(|(producer, high, at)| (producer.clone(), high, at)),
+        );
+        found.sort_by_key(|(producer, ..)| producer.born);
+        for (producer, high, arrival) in found {
+            producers.host(producer, high, arrival.unwrap_or_default(), now);
+        }
+        Ok(producers)
     }
 
     /// The table.
-    pub fn table(&self) -> &Arc<Table> {
-        &self.table
+    pub fn table(&self) -> Arc<Table> {
+        self.committer.table.lock().clone()
+    }
+
+    /// Follows a change to the table. Open sessions keep their columns.
+    pub fn set_table(&mut self, table: Arc<Table>, now: Timestamp) {
+        self.committer.writer.lock().set_table(table.clone(), now);
+        *self.committer.table.lock() = table;
     }
 
     /// The log that holds their rows.
@@ -63,129 +107,129 @@ impl Producers {
         &self.log
     }
 
+    /// The log's writer, which the node has to sweep and to close.
+    pub fn writer(&self) -> &SharedWriter {
+        &self.committer.writer
+    }
+
     /// Takes on a producer that the registry has recorded for this node, unless that was done before.
-    ///
-    /// One from an earlier start of the node has lost whatever rows it had, and its track says so.
     pub fn adopt(&mut self, producer: Producer, first_incarnation: u64, now: Timestamp) {
-        let mut log = self.log.lock();
-        if log.has_track(producer.id) {
-            return;
+        if !self.log.lock().has_track(producer.id) {
+            let producer = Arc::new(producer);
+            let first = Position::start_of(first_incarnation.min(self.incarnation));
+            self.state(&producer, Span::empty(SpanKind::Rows, Position::ZERO, first), now);
+            self.host(producer, first, Timestamp::default(), now);
         }
-        let (producer, head) = (Arc::new(producer), Position::start_of(self.incarnation));
-        let first = Position::start_of(first_incarnation).min(head);
-        let mut spans =
-            vec![(producer.clone(), Span::empty(SpanKind::Rows, Position::ZERO, first))];
-        spans.extend(
-            (first < head).then(|| (producer.clone(), Span::empty(SpanKind::Lost, first, head))),
-        );
-        log.append(&spans, &Arc::default(), now);
-        let state =
-            Mutex::new(State { head, active: now, sessions: 0, leaving: false, rejected: 0 });
-        self.by_name.insert(producer.name.clone(), Arc::new(Hosted { producer, state }));
+    }
+
+    /// Continues a track that goes up to `high` into this incarnation. It takes the name of any older
+    /// producer, which must have left.
+    fn host(
+        &mut self,
+        producer: Arc<Producer>,
+        high: Position,
+        arrival: Timestamp,
+        now: Timestamp,
+    ) {
+        let head = Position::start_of(self.incarnation);
+        if high < head {
+            let whole = self.recovery.is_whole(producer.id);
+            let kind = if whole { SpanKind::Rows } else { SpanKind::Lost };
+            self.state(&producer, Span::empty(kind, high, head), now);
+        }
+        let hosted = Hosted {
+            producer: producer.clone(),
+            state: Mutex::new(State { open: now, ..State::default() }),
+            census: Mutex::default(),
+            last_arrival: Arc::new(Mutex::new(arrival)),
+        };
+        if let Some(older) = self.by_name.insert(producer.name.clone(), Arc::new(hosted)) {
+            self.end_track(&older.producer, now);
+        }
     }
 
     /// Continues the producer of this name, if it has this view and is not leaving.
-    pub fn open(&self, name: &str, view: &Condition, now: Timestamp) -> Option<Session> {
-        let hosted =
-            self.by_name.get(name).filter(|hosted| hosted.producer.view.is_equivalent(view))?;
+    ///
+    /// One that has another view, is closed and has never had a row begins to leave, to free the name.
+    pub fn session(&self, name: &str, view: &Condition, now: Timestamp) -> Option<Session> {
+        let hosted = self.by_name.get(name)?;
+        let same = hosted.producer.view.is_equivalent(view);
+        let empty = *hosted.last_arrival.lock() == Timestamp::default();
         let mut state = hosted.state.lock();
-        if state.leaving {
+        state.leaving |= !same && empty && state.sessions == 0;
+        if state.leaving || !same {
             return None;
         }
-        state.sessions += 1;
-        state.active = state.active.max(now);
-        Some(Session { hosted: hosted.clone(), log: self.log.clone() })
+        (state.sessions, state.open) = (state.sessions + 1, now);
+        Some(Session { hosted: hosted.clone(), committer: self.committer.clone() })
     }
 
-    /// Ends the producers that are closed and whose rows have outlived the table's retention.
-    pub fn end_idle(&self, now: Timestamp) {
-        let horizon = now.saturating_sub(self.table.options.retention);
-        for Hosted { producer, state } in self.by_name.values().map(Arc::as_ref) {
-            let mut state = state.lock();
-            if state.sessions == 0 && state.active < horizon && !state.leaving {
-                state.leaving = true;
-                let end = (producer.clone(), Span::at(SpanKind::End, state.head));
-                self.log.lock().append(&[end], &Arc::default(), now);
+    /// Has those leave that are closed and whose rows have outlived the table's retention.
+    pub fn dismiss_idle(&self, now: Timestamp) {
+        let retention = self.table().options.retention;
+        for hosted in self.by_name.values() {
+            let last = *hosted.last_arrival.lock();
+            let spent = last == Timestamp::default() || last < now.saturating_sub(retention);
+            let mut state = hosted.state.lock();
+            if state.sessions > 0 {
+                state.open = now;
             }
+            state.leaving |= spent && state.open < now.saturating_sub(retention.min(GRACE));
         }
     }
 
-    /// The producers that have ended, and that the registry has to be told of.
+    /// The producers that the registry has to be told are leaving.
     pub fn leaving(&self) -> impl Iterator<Item = &Arc<Producer>> {
-        self.by_name
-            .values()
-            .filter(|hosted| hosted.state.lock().leaving)
-            .map(|hosted| &hosted.producer)
+        self.by_name.keys().filter_map(|name| self.leaving_named(name))
     }
 
     /// The producer of this name, if it is leaving.
     pub fn leaving_named(&self, name: &str) -> Option<&Arc<Producer>> {
-        self.by_name
-            .get(name)
-            .filter(|hosted| hosted.state.lock().leaving)
-            .map(|hosted| &hosted.producer)
+        let hosted = self.by_name.get(name).filter(|hosted| hosted.state.lock().leaving)?;
+        Some(&hosted.producer)
     }
 
-    /// Forgets a producer that the registry has forgotten.
-    pub fn retire(&mut self, producer: &Producer) {
+    /// All that have not ended.
+    pub fn hosted(&self) -> impl Iterator<Item = &Arc<Producer>> {
+        self.by_name.values().map(|hosted| &hosted.producer)
+    }
+
+    /// Ends a producer that the registry has forgotten. Subscribers never read an ended producer again,
+    /// so it must not end while a restart could still bring it back.
+    pub fn end(&mut self, producer: &Producer, now: Timestamp) {
         if self.by_name.get(&producer.name).is_some_and(|hosted| hosted.producer.id == producer.id)
+            && let Some(hosted) = self.by_name.remove(&producer.name)
         {
-            self.by_name.remove(&producer.name);
+            self.end_track(&hosted.producer, now);
         }
     }
 
     /// Each producer's counters.
     pub fn tallies(&self) -> impl Iterator<Item = (Uuid, Tally)> {
         self.by_name.values().map(|hosted| {
-            let state = hosted.state.lock();
-            (hosted.producer.id, Tally { accepted: state.head.sequence, rejected: state.rejected })
+            let log = self.log.lock().tally(Some(hosted.producer.id));
+            let State { received, rejected, duplicates, sessions, .. } = *hosted.state.lock();
+            (hosted.producer.id, Tally { received, rejected, duplicates, agents: sessions, log })
         })
+    }
+
+    fn end_track(&self, producer: &Arc<Producer>, now: Timestamp) {
+        // While the writer is held, no commit can move the head.
+        let _writer = self.committer.writer.lock();
+        let mut log = self.log.lock();
+        if let Some(head) = log.head(producer.id) {
+            log.append(&[(producer.clone(), Span::at(SpanKind::End, head))], &Arc::default(), now);
+        }
+    }
+
+    /// Logs a span without rows, for a producer that has no session yet. That needs no record.
+    fn state(&self, producer: &Arc<Producer>, span: Span, now: Timestamp) {
+        self.log.lock().append(&[(producer.clone(), span)], &Arc::default(), now);
     }
 }
 
 impl Drop for Producers {
     fn drop(&mut self) {
-        self.log.lock().close();
-    }
-}
-
-/// The table was dropped, or the node has stopped.
-#[derive(Debug, thiserror::Error)]
-#[error("the log is closed")]
-pub struct Closed;
-
-/// An agent's hold on a producer, which is closed when the last one is dropped.
-#[derive(Debug)]
-pub struct Session {
-    hosted: Arc<Hosted>,
-    log: SharedLog,
-}
-
-impl Session {
-    /// Numbers the good rows of a message and puts them in the log.
-    pub fn append(&self, admitted: &Admitted, now: Timestamp) -> Result<(), Closed> {
-        let mut state = self.hosted.state.lock();
-        state.rejected += admitted.rejections.len() as u64;
-        let count = admitted.batch.len();
-        if count == 0 {
-            return Ok(());
-        }
-        let after = state.head;
-        state.head.sequence += count as u64;
-        state.active = state.active.max(now);
-        let rows = Rows::numbered(admitted.batch.clone(), after.sequence + 1, state.active);
-        let span = Span { kind: SpanKind::Rows, after, through: state.head, rows: count };
-        let mut log = self.log.lock();
-        if log.is_closed() {
-            return Err(Closed);
-        }
-        log.append(&[(self.hosted.producer.clone(), span)], &Arc::new(rows), now);
-        Ok(())
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.hosted.state.lock().sessions -= 1;
+        self.committer.writer.lock().abandon();
     }
 }

@@ -1,19 +1,16 @@
-//! What a producer lets into its log, and when it leaves.
+//! What a producer lets into its log.
 
 #![allow(clippy::unwrap_used)]
 
 use std::{sync::Arc, time::Duration};
 
 use streamgrid_model::{BatchBuilder, DataType, Schema, Table, Timestamp, Value, sql};
-use streamgrid_producer::{Admission, Admitted, ColumnsError, Producers};
-use streamgrid_stream::Producer;
-use uuid::Uuid;
+use streamgrid_producer::{Admission, Admitted, ColumnsError};
 
 const NOW: Timestamp = Timestamp::from_nanos(1_000_000_000);
 
 fn table() -> Arc<Table> {
-    let create = "CREATE TABLE cpu (site TEXT, host TEXT, load DOUBLE, ts TIMESTAMP, PRIMARY KEY (site, host))
-                  WITH (retention = '1 minute', retention_bytes = '16 KiB')";
+    let create = "CREATE TABLE cpu (site TEXT, host TEXT, load DOUBLE, ts TIMESTAMP, PRIMARY KEY (site, host))";
     let Ok(sql::Statement::CreateTable { table, .. }) = sql::statement(create, &Schema::default())
     else {
         panic!()
@@ -63,7 +60,6 @@ fn each_bad_row_is_rejected_under_its_own_index() {
             row("b", "h".into(), 1.into(), 0),
             vec!["a".into()],
             row("a", Value::Null, 1.into(), 0),
-            row("a", "h".into(), 1.into(), 11),
             row("a", "h".repeat(1 << 20).into(), 1.into(), 0),
             vec!["a".into(), "last".into(), f64::NAN.into(), Value::Null],
         ],
@@ -82,8 +78,7 @@ fn each_bad_row_is_rejected_under_its_own_index() {
             "2 site: 'b' is outside the producer's view, site = 'a'",
             "3 -: expected 4 values, found 1",
             "4 host: a key cannot be NULL",
-            "5 ts: 1970-01-01T00:11:01Z is 660 s ahead of the node's clock; max_future allows 600 s",
-            "6 -: the row holds 1048577 bytes of text; the limit is 1 MiB",
+            "5 -: the row holds 1048577 bytes of text; the limit is 1 MiB",
         ]
     );
 }
@@ -97,40 +92,4 @@ fn a_batch_of_other_types_is_checked_row_by_row() {
     let admitted = admission("site = 'a'", &["host", "load"]).unwrap().batch(&batch.finish(), NOW);
     assert_eq!(lines(&admitted), ["a h 3.0 1970-01-01T00:00:01Z"]);
     assert_eq!(Vec::from_iter(admitted.rejections.into_keys()), [1]);
-}
-
-#[test]
-fn the_log_is_bounded_by_bytes_and_age_and_a_closed_producer_then_leaves() {
-    let admission = admission("site = 'a'", &["host"]).unwrap();
-    let view = admission.view().condition.clone();
-    let mut producers = Producers::new(table(), 1);
-    producers.adopt(
-        Producer {
-            id: Uuid::nil(),
-            name: "p".into(),
-            view: view.clone(),
-            node: "n".into(),
-            born: 1,
-        },
-        1,
-        NOW,
-    );
-    let session = producers.open("p", &view, NOW).unwrap();
-    for n in 0..2000 {
-        session.append(&admit(&admission, vec![vec![format!("h{n}").into()]]), NOW).unwrap();
-    }
-    let bytes = || producers.log().lock().bytes();
-    assert!((8 << 10..17 << 10).contains(&bytes()), "{}", bytes());
-
-    let sweep = |seconds| {
-        let now = NOW.saturating_add(Duration::from_secs(seconds));
-        producers.log().lock().expire(now);
-        producers.end_idle(now);
-        (bytes() > 0, producers.leaving().count())
-    };
-    assert_eq!(sweep(59), (true, 0));
-    assert_eq!(sweep(61), (false, 0), "an open producer stays");
-    drop(session);
-    assert_eq!(sweep(61), (false, 1));
-    assert!(producers.open("p", &view, NOW).is_none());
 }

@@ -24,7 +24,8 @@ pub fn replace_file(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> 
 /// Replaces a file with a message and its checksum.
 pub fn save_message(path: &Path, message: &impl Message, durable: bool) -> io::Result<()> {
     let mut bytes = message.encode_to_vec();
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    // Inverted, or zeros, which a power cut can leave, would pass for an empty message.
+    bytes.extend((!crc32fast::hash(&bytes)).to_le_bytes());
     replace_file(path, &bytes, durable)
 }
 
@@ -34,10 +35,9 @@ pub fn load_message<M: Message + Default>(path: &Path) -> io::Result<Option<M>> 
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         bytes => bytes?,
     };
-    // Zeros, which a power cut can leave, would pass for an empty message.
     let checked = bytes
         .split_last_chunk()
-        .filter(|&(body, &sum)| !body.is_empty() && has_checksum(body, u32::from_le_bytes(sum)));
+        .filter(|&(body, &sum)| has_checksum(body, !u32::from_le_bytes(sum)));
     let message = checked.and_then(|(body, _)| M::decode(body).ok());
     if message.is_none() {
         tracing::warn!("{} is damaged", path.display());

@@ -214,7 +214,7 @@ impl Span {
     }
 
     /// Extends this span by `next`, if one span can state both.
-    pub(crate) fn absorb(&mut self, next: Self) -> bool {
+    pub fn absorb(&mut self, next: Self) -> bool {
         let fits = (self.kind, next.kind) == (SpanKind::Rows, SpanKind::Rows)
             && self.through == next.after
             && (self.rows == 0 || self.through.incarnation == next.through.incarnation);

@@ -1,14 +1,16 @@
 //! What producers, republishers and consumers share: the log, and the serving and merging of legs.
 //!
 //! ```text
-//!  publisher                                              subscriber
-//!  Log ──▶ Reader ──▶ frames, over one link per log ──▶ Merge ──▶ Release
+//!  publisher                                                         subscriber
+//!  Writer ──▶ Log ──▶ Reader ──▶ frames, over one link per log ──▶ Merge ──▶ Release
+//!     ╰──▶ segments ───╯
 //! ```
 //!
 //! [`Log`], [`Reader`] and [`Merge`] are state machines that touch neither a socket nor a clock.
 //! [`serve`] and [`Subscriber`] drive them.
 
 mod ambient;
+mod archive;
 mod file;
 mod frame;
 mod log;
@@ -22,11 +24,13 @@ mod serve;
 mod stored;
 mod subscriber;
 mod wire;
+mod writer;
 
 pub use ambient::{Ambient, blocking, new_id, now};
+pub use archive::{Flush, Recovery, Trust};
 pub use file::{load_message, replace_file, save_message};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
-pub use log::{Log, SharedLog};
+pub use log::{Log, SharedLog, Tally};
 pub use merge::{Action, Counters, Departed, Holders, LinkId, Merge, Release, Standing, TICK};
 pub use notice::Notice;
 pub use plan::{Leg, PlanUpdate, Producer, Republisher, Source};
@@ -36,6 +40,7 @@ pub use rows::Rows;
 pub use serve::serve;
 pub use stored::{Remainder, Snapshot, answer, history, latest};
 pub use subscriber::{Grid, Subscriber, SubscriberHandle};
+pub use writer::{Receipt, SharedWriter, Writer};
 
 type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 type Set<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

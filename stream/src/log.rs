@@ -4,12 +4,18 @@
 //! `(low, high]`. The rows of all tracks share [`Blocks`], in the order in which they came, and
 //! expire in that order. A reader is only a position and a list of the tracks that have changed, so
 //! a slow one costs no memory and holds up nobody.
+//!
+//! If its [`Writer`](crate::Writer) has an archive, the blocks are only a cache of the newest rows,
+//! and the tracks know by their [`Extent`]s where on disk the others are.
 
+mod archived;
 mod blocks;
+mod extent;
 mod inbox;
+mod tally;
 mod track;
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use streamgrid_model::{Condition, Table, Timestamp};
@@ -17,13 +23,19 @@ use uuid::Uuid;
 
 use crate::{Map, Position, Producer, Rows, Span, SpanKind};
 pub(crate) use blocks::Blocks;
+pub(crate) use extent::{Extent, Times};
 pub(crate) use inbox::{Expecting, Inbox, ReaderId};
+pub use tally::Tally;
+pub(crate) use tally::Traffic;
 pub(crate) use track::Track;
 use track::{Chunk, Content};
 
 /// How long the track of a producer that has left is kept, so that a subscriber that is behind can
 /// learn exactly what it missed.
 const TOMBSTONE: Duration = Duration::from_mins(10);
+
+/// How much of a log on disk is kept in memory too.
+const CACHE_BYTES: u64 = 16 << 20;
 
 /// What a chunk takes beside its rows.
 const CHUNK_BYTES: usize = size_of::<Chunk>() + size_of::<Uuid>();
@@ -37,6 +49,8 @@ pub struct Log {
     pub(crate) table: Arc<Table>,
     /// A republisher's view. Absent in the producers' own log.
     pub(crate) view: Option<Condition>,
+    /// That of its archive.
+    pub(crate) directory: Option<Arc<Path>>,
     pub(crate) tracks: Map<Uuid, Track>,
     pub(crate) blocks: Blocks,
     pub(crate) inboxes: Map<ReaderId, Inbox>,
@@ -45,8 +59,10 @@ pub struct Log {
     closed: bool,
     /// The track of each chunk, oldest first.
     order: VecDeque<Uuid>,
-    /// Tracks that have ended, and when.
+    /// Tracks that have ended or are dormant, and since when.
     tombstones: VecDeque<(Timestamp, Uuid)>,
+    /// That of the tracks that are gone.
+    departed: Tally,
     next_reader: ReaderId,
 }
 
@@ -63,6 +79,8 @@ impl Log {
             closed: false,
             order: VecDeque::new(),
             tombstones: VecDeque::new(),
+            directory: None,
+            departed: Tally::default(),
             next_reader: 0,
         }
     }
@@ -70,33 +88,43 @@ impl Log {
     /// Adds spans, whose rows lie end to end in `rows`. Each continues its producer's track, or
     /// begins it. Older rows make room; what is added is kept even if it alone is over the limit.
     pub fn append(&mut self, spans: &[(Arc<Producer>, Span)], rows: &Arc<Rows>, now: Timestamp) {
-        let room = self.table.options.capacity(false).saturating_sub(rows.bytes() as u64);
-        while self.bytes() as u64 > room && self.drop_oldest() {}
+        self.append_archived(spans, rows, Vec::new(), now);
+    }
 
-        let mut place = self.blocks.store(rows);
-        let mut row = 0;
+    /// The same, for rows that are on disk in these `extents`, if there are any.
+    pub(crate) fn append_archived(
+        &mut self,
+        spans: &[(Arc<Producer>, Span)],
+        rows: &Arc<Rows>,
+        extents: Vec<(Uuid, Extent)>,
+        now: Timestamp,
+    ) {
+        self.make_room(rows.bytes());
+        let mut place = self.blocks.store(rows, self.memory());
+        let (mut row, archived) = (0, !extents.is_empty());
         for (producer, span) in spans {
-            let track = self.tracks.entry(producer.id).or_insert_with(|| {
-                let mut track = Track::new(producer.clone());
-                if self.view.is_some() {
-                    for (&reader, inbox) in &mut self.inboxes {
-                        inbox.fresh.push(producer.id);
-                        track.watchers.insert(reader);
-                    }
+            let new = !self.tracks.contains_key(&producer.id);
+            let track =
+                self.tracks.entry(producer.id).or_insert_with(|| Track::new(producer.clone()));
+            if std::mem::take(&mut track.dormant) || (new && self.view.is_some()) {
+                for (&reader, inbox) in &mut self.inboxes {
+                    inbox.fresh.push(producer.id);
+                    track.watchers.entry(reader).or_insert(span.through);
                 }
-                track
-            });
+            }
             row += span.rows;
             let chunk = match span.kind {
                 SpanKind::Rows if span.rows > 0 => Some(Chunk {
                     last: Position { sequence: rows.sequence(row - 1), ..span.through },
                     arrival: rows.arrival(row - 1),
                     content: Content::Rows(place.split_front(span.rows)),
+                    archived,
                 }),
                 SpanKind::Lost => Some(Chunk {
                     last: span.through,
                     arrival: now,
                     content: Content::Lost(span.after),
+                    archived,
                 }),
                 SpanKind::End => {
                     track.ended = Some(now);
@@ -107,26 +135,65 @@ impl Log {
             };
             self.order.extend(chunk.is_some().then_some(producer.id));
             track.append(span, chunk);
-            for reader in &track.watchers {
+            for reader in track.watchers.keys() {
                 self.inboxes[reader].notify(producer.id);
             }
         }
+        for (producer, extent) in extents {
+            self.tracks[&producer].add_extent(extent);
+        }
     }
 
-    /// Drops the rows that have outlived the table's retention, and old tombstones.
-    pub fn expire(&mut self, now: Timestamp) {
+    /// Drops from memory the rows that have outlived the table's retention, and old tombstones. Returns
+    /// whether a track has gone.
+    pub(crate) fn expire(&mut self, now: Timestamp) -> bool {
         let horizon = now.saturating_sub(self.table.options.retention);
         while self.oldest_arrival().is_some_and(|arrival| arrival < horizon) {
             self.drop_oldest();
         }
-        let horizon = now.saturating_sub(TOMBSTONE);
-        while let Some((_, id)) = self.tombstones.pop_front_if(|(ended, _)| *ended < horizon) {
-            if self.tracks.get(&id).is_some_and(Track::is_in_use) {
-                self.tombstones.push_back((now, id));
-            } else {
-                self.tracks.swap_remove(&id);
+        let (horizon, tracks) = (now.saturating_sub(TOMBSTONE), self.tracks.len());
+        while let Some((_, id)) = self.tombstones.pop_front_if(|(since, _)| *since < horizon) {
+            match self.tracks.get(&id).filter(|track| track.dormant || track.ended.is_some()) {
+                Some(track) if track.is_in_use() => self.tombstones.push_back((now, id)),
+                Some(track) => {
+                    self.departed = self.departed.plus(track.tally());
+                    self.tracks.swap_remove(&id);
+                }
+                None => {}
             }
         }
+        self.tracks.len() < tracks
+    }
+
+    pub(crate) fn set_table(&mut self, table: Arc<Table>) {
+        self.table = table;
+        self.make_room(0);
+    }
+
+    /// How far a producer's track goes, unless it has ended.
+    pub fn head(&self, producer: Uuid) -> Option<Position> {
+        self.tracks.get(&producer).filter(|track| track.ended.is_none()).map(|track| track.high)
+    }
+
+    /// The counters of one producer's rows, or else of all.
+    pub fn tally(&self, producer: Option<Uuid>) -> Tally {
+        match producer {
+            Some(producer) => self.tracks.get(&producer).map(Track::tally).unwrap_or_default(),
+            None => self.tracks.values().map(Track::tally).fold(self.departed, Tally::plus),
+        }
+    }
+
+    /// For each link: its subscriber, and how many of its producers' rows it has yet to look at.
+    pub fn lags(&self) -> Vec<(Uuid, u64)> {
+        let mut lags = Vec::from_iter(self.inboxes.values().map(|inbox| (inbox.subscriber, 0_u64)));
+        for track in self.tracks.values() {
+            for (reader, &read) in &track.watchers {
+                if let Some(index) = self.inboxes.get_index_of(reader) {
+                    lags[index].1 = lags[index].1.saturating_add(track.lag(read));
+                }
+            }
+        }
+        lags
     }
 
     /// Records that every producer of this node born up to `revision` has been given its track.
@@ -161,9 +228,24 @@ impl Log {
         self.inboxes.values().all(Inbox::is_empty)
     }
 
-    /// The memory that counts against the table's `retention_bytes`.
+    /// The memory that its rows take.
     pub fn bytes(&self) -> usize {
         self.blocks.bytes() + CHUNK_BYTES * self.order.len()
+    }
+
+    /// How many bytes it may hold in all.
+    pub(crate) fn capacity(&self) -> u64 {
+        self.table.options.capacity(self.directory.is_some())
+    }
+
+    /// How many of them may be in memory.
+    fn memory(&self) -> u64 {
+        self.capacity().min(self.directory.as_ref().map_or(u64::MAX, |_| CACHE_BYTES))
+    }
+
+    fn make_room(&mut self, bytes: usize) {
+        let room = self.memory().saturating_sub(bytes as u64);
+        while self.bytes() as u64 > room && self.drop_oldest() {}
     }
 
     fn oldest_arrival(&self) -> Option<Timestamp> {
@@ -178,9 +260,9 @@ impl Log {
         true
     }
 
-    pub(crate) fn add_reader(&mut self) -> ReaderId {
+    pub(crate) fn add_reader(&mut self, subscriber: Uuid) -> ReaderId {
         self.next_reader += 1;
-        self.inboxes.insert(self.next_reader, Inbox::default());
+        self.inboxes.insert(self.next_reader, Inbox::new(subscriber));
         self.next_reader
     }
 

@@ -2,8 +2,10 @@
 //!
 //! A frame is made in two steps, so that a costly filter never holds up the log's writer. Under the
 //! log's lock, [`Reader::read`] drafts spans over whatever is waiting, across producers; outside it,
-//! the [`Sieve`] filters and projects their rows.
+//! a [`Pass`] fetches what is only on disk, and the [`Sieve`] filters and projects the rows.
 
+mod feed;
+mod pass;
 mod sieve;
 
 use std::{
@@ -16,10 +18,13 @@ use streamgrid_model::{Channels, Condition, satisfiable};
 use uuid::Uuid;
 
 use crate::{
-    Commands, Frame, LinkError, Log, Map, Position, Scan, SharedLog, Span, SpanKind, Start,
+    Commands, Frame, LinkError, Log, Map, Position, Scan, Set, SharedLog, SpanKind, Start,
+    blocking,
     frame::{Announcement, FeedId, LegId, OpenLeg, Refusal},
-    log::{Blocks, Expecting, ReaderId, Track},
+    log::{Expecting, ReaderId, Times},
 };
+use feed::{Drafted, Feed, Setting};
+use pass::Pass;
 use sieve::{Draft, Sieve};
 
 /// A leg that carries every producer that can match it.
@@ -29,23 +34,6 @@ struct WideLeg {
     /// For producers that the log has not had yet.
     cursors: HashMap<Uuid, Position>,
     start: Start,
-}
-
-/// One producer on one leg.
-#[derive(Debug)]
-struct Feed {
-    id: FeedId,
-    leg: LegId,
-    /// How far the track has been read.
-    read: Position,
-    /// The head that was announced. Whoever reads only that far must not be kept waiting.
-    head: Position,
-    /// Absent if the producer's view leaves nothing to cut.
-    channels: Option<Arc<Channels>>,
-    /// Whether someone's merge may be waiting for this feed's progress.
-    prompt: bool,
-    /// The track's status, as last sent.
-    status: Option<SpanKind>,
 }
 
 /// Serves the legs of one link from one log.
@@ -63,6 +51,12 @@ pub struct Reader {
     early: Map<LegId, OpenLeg>,
     feeds: Map<Uuid, Vec<Feed>>,
     next_feed: FeedId,
+    setting: Setting,
+    /// The producers whose feeds wait for rows on disk.
+    cold: Set<Uuid>,
+    pass: Option<Pass>,
+    /// Frames come from memory and from the disk in turn, so that neither starves the other.
+    disk_is_next: bool,
     /// What the next frame says besides its spans.
     frame: Frame,
     sieve: Sieve,
@@ -71,7 +65,15 @@ pub struct Reader {
 impl Reader {
     /// A reader with no legs yet.
     pub fn new(log: SharedLog, scan: Arc<Scan>) -> Self {
-        let id = log.lock().add_reader();
+        let (least, greatest) = scan.condition.bounds(scan.table.time);
+        let (id, setting) = {
+            let mut log = log.lock();
+            let (own, on_disk) = (log.view.is_none(), log.directory.is_some());
+            (
+                log.add_reader(scan.subscriber),
+                Setting { own, on_disk, times: Times { least, greatest } },
+            )
+        };
         Self {
             log,
             id,
@@ -83,6 +85,10 @@ impl Reader {
             early: Map::default(),
             feeds: Map::default(),
             next_feed: 0,
+            setting,
+            cold: Set::default(),
+            pass: None,
+            disk_is_next: false,
             frame: Frame::default(),
         }
     }
@@ -108,10 +114,16 @@ impl Reader {
 
     /// The next frame, unless all that was waiting has been filtered out.
     pub fn read(&mut self) -> Result<Option<Frame>, LinkError> {
-        let log = self.log.clone();
-        let draft = self.draft(&mut log.lock())?;
+        let (log, mut draft) = (self.log.clone(), Draft::default());
+        let capacity = log.lock().capacity();
+        self.disk_is_next = self.pass.is_some() && !self.disk_is_next;
+        if self.disk_is_next {
+            self.draft_from_disk(&mut draft)?;
+        } else {
+            self.draft(&mut log.lock(), &mut draft)?;
+        }
         let mut frame = std::mem::take(&mut self.frame);
-        self.sieve.sift(draft, &mut frame);
+        self.sieve.sift(draft, capacity, &mut frame);
         Ok((!frame.is_empty()).then_some(frame))
     }
 
@@ -156,7 +168,8 @@ impl Reader {
             self.narrow.insert(id, producer);
             self.attach(log, producer, id, &mut leg);
         } else {
-            for producer in Vec::from_iter(log.tracks.keys().copied()) {
+            let awake = log.tracks.values().filter(|track| !track.dormant);
+            for producer in Vec::from_iter(awake.map(|track| track.producer.id)) {
                 self.attach_if_it_matches(log, producer, id, &mut leg);
             }
             leg.start.heads = false;
@@ -184,6 +197,7 @@ impl Reader {
                 return;
             }
             self.feeds.swap_remove(&producer);
+            self.cold.swap_remove(&producer);
         }
         log.unwatch(self.id, producer);
     }
@@ -213,8 +227,13 @@ impl Reader {
 
     fn attach(&mut self, log: &mut Log, producer: Uuid, id: LegId, leg: &mut WideLeg) {
         let track = &mut log.tracks[&producer];
-        let start = leg.cursors.remove(&producer);
-        let start = start.or_else(|| track.start(leg.start, log.view.is_none(), &log.blocks));
+        let cursor = leg.cursors.remove(&producer);
+        // A republisher must have every row from its start on, however early that is.
+        let by_arrival = cursor.is_none()
+            && self.scan.projection.is_some()
+            && !leg.start.backlog
+            && track.producer.born <= leg.start.revision;
+        let start = cursor.or_else(|| track.start(leg.start, log.view.is_none(), &log.blocks));
         let view = &track.producer.view;
         let straddles = !leg.channels.contains(&[&self.scan.condition, view]);
         // Above a republisher, the producer's other channels may be merged with these.
@@ -227,6 +246,9 @@ impl Reader {
             leg: id,
             read: start.unwrap_or(Position::ZERO),
             head: track.high,
+            since: by_arrival.then_some(leg.start.arrival),
+            goal: None,
+            traffic: track.traffic.clone(),
             channels: straddles.then(|| leg.channels.clone()),
             prompt: straddles || split_onward || repair,
             status: None,
@@ -238,11 +260,11 @@ impl Reader {
             start,
             head: track.high,
         });
-        track.watchers.insert(self.id);
+        track.watchers.insert(self.id, start.unwrap_or(Position::ZERO));
         log.inboxes[&self.id].notify(producer);
     }
 
-    fn draft(&mut self, log: &mut Log) -> Result<Draft, LinkError> {
+    fn draft(&mut self, log: &mut Log, draft: &mut Draft) -> Result<(), LinkError> {
         if log.is_closed() {
             return Err(LinkError::Refused("the publisher has stopped".into()));
         }
@@ -253,75 +275,52 @@ impl Reader {
                 .try_for_each(|leg| self.open(log, leg))?;
         }
         self.meet_fresh_tracks(log);
-        let mut draft = Draft::default();
         while !draft.is_full()
             && let Some(producer) = log.inboxes[&self.id].pop()
         {
             let Some(feeds) = self.feeds.get_mut(&producer) else { continue };
-            let track = &log.tracks[&producer];
+            let track = &mut log.tracks[&producer];
             // The feed that is furthest behind goes first: the others' rows may be waiting for it.
             feeds.sort_by_key(|feed| feed.read);
-            if !feeds
-                .iter_mut()
-                .all(|feed| feed.draft(track, log.view.is_none(), &log.blocks, &mut draft))
-            {
+            let mut drafted =
+                feeds.iter_mut().map(|feed| feed.draft(track, &log.blocks, self.setting, draft));
+            let drafted = drafted.find(|&drafted| drafted != Drafted::All).unwrap_or(Drafted::All);
+            track.watchers.extend(feeds.iter().map(|feed| (self.id, feed.read)).min());
+            if drafted == Drafted::Cold {
+                self.cold.insert(producer);
+                continue;
+            }
+            self.cold.swap_remove(&producer);
+            if drafted == Drafted::Part {
                 log.inboxes[&self.id].notify(producer);
             } else if track.status == Some(SpanKind::End) {
                 self.drop_feeds(log, producer, |_| true);
             }
         }
-        Ok(draft)
+        if self.pass.is_none() && !self.cold.is_empty() {
+            self.pass = Pass::plan(log, &self.cold, &mut self.feeds);
+        }
+        if self.pass.is_none() {
+            // What they were waiting for has expired.
+            self.cold.drain(..).for_each(|producer| log.inboxes[&self.id].notify(producer));
+        }
+        log.inboxes[&self.id].cold = self.pass.is_some();
+        Ok(())
+    }
+
+    fn draft_from_disk(&mut self, draft: &mut Draft) -> Result<(), LinkError> {
+        let Some(mut pass) = self.pass.take() else { return Ok(()) };
+        let moved = blocking(|| pass.step(&mut self.feeds, self.setting, draft))
+            .map_err(|error| LinkError::Refused(format!("its log cannot be read: {error}")))?;
+        self.pass = (!pass.is_over()).then_some(pass);
+        let inbox = &mut self.log.lock().inboxes[&self.id];
+        moved.into_iter().for_each(|producer| inbox.notify(producer));
+        Ok(())
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
         self.log.lock().remove_reader(self.id, self.feeds.keys().copied());
-    }
-}
-
-impl Feed {
-    /// Drafts what is new on the track, and returns whether all of it fitted.
-    fn draft(&mut self, track: &Track, own: bool, blocks: &Blocks, draft: &mut Draft) -> bool {
-        if self.read < track.low {
-            // What a producer has dropped is lost. What a republisher lacks is only a hole.
-            let span = if own {
-                Span::empty(SpanKind::Lost, self.read, track.low)
-            } else {
-                Span::at(SpanKind::Rows, track.low)
-            };
-            self.send(span, true, draft);
-        }
-        while self.read < track.high {
-            if draft.is_full() {
-                return false;
-            }
-            let (span, place) =
-                track.read(self.read, |place| draft.room(blocks.bytes_per_row(place)), blocks);
-            if let Some(place) = place {
-                draft.add_rows(span.rows * blocks.bytes_per_row(&place), |rows| {
-                    blocks.read(place, rows)
-                });
-            }
-            self.send(
-                span,
-                self.prompt || (span.after < self.head && self.head <= span.through),
-                draft,
-            );
-        }
-        if self.status != track.status {
-            let kind = track.status.unwrap_or(SpanKind::Rows);
-            let position = if kind == SpanKind::End { track.high } else { self.read };
-            self.send(Span::at(kind, position), true, draft);
-        }
-        true
-    }
-
-    fn send(&mut self, span: Span, prompt: bool, draft: &mut Draft) {
-        let status = matches!(span.kind, SpanKind::Stalled | SpanKind::End).then_some(span.kind);
-        let prompt = prompt || span.kind != SpanKind::Rows || status != self.status;
-        draft.add_span(self.id, span, self.channels.as_ref(), prompt);
-        self.read = self.read.max(span.through);
-        self.status = status;
     }
 }

@@ -9,6 +9,7 @@ use streamgrid_model::wire::Malformed;
 use streamgrid_proto::v1;
 
 use crate::Position;
+pub(crate) use rows::encode_steps;
 
 impl From<Position> for v1::Position {
     fn from(Position { incarnation, sequence }: Position) -> Self {

@@ -18,3 +18,4 @@ mod resume;
 mod retention;
 mod schema;
 mod servers;
+mod storage;

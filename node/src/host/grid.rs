@@ -43,12 +43,12 @@ impl Host {
                 state.producers.get(&table).map(|producers| (producers.log(), producers.table()))
             }
             Some(Some(Subscriber { role: Role::Republisher(republisher), table, .. })) => {
-                Some((republisher.log(), table))
+                Some((republisher.log(), table.clone()))
             }
             Some(_) => None,
         };
         match found {
-            Some((log, found)) if found.id == table => Ok((log.clone(), found.clone())),
+            Some((log, found)) if found.id == table => Ok((log.clone(), found)),
             _ => Err(LinkError::Refused("it does not have that publisher".into())),
         }
     }

@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
 use super::{Host, Role, Subscriber};
+use crate::data::Store;
 
 #[derive(Debug, Default)]
 struct Unsent {
@@ -84,7 +85,7 @@ impl Outbox {
         *self.attached.borrow()
     }
 
-    pub(super) async fn detached(&self) {
+    pub(crate) async fn detached(&self) {
         _ = self.attached.subscribe().wait_for(|attached| !attached).await;
     }
 }
@@ -101,9 +102,10 @@ impl Host {
             address: self.address.clone(),
             instance: self.instance.into(),
             // The clock tells this start from earlier ones even if the registry has forgotten them.
-            incarnation: state
-                .incarnation
-                .unwrap_or_else(|| now().as_nanos().max(1).cast_unsigned()),
+            incarnation: state.incarnation.unwrap_or_else(|| {
+                let last = self.store.as_ref().map_or(0, Store::incarnation);
+                now().as_nanos().max(0).cast_unsigned().max(last.saturating_add(1))
+            }),
             returning: state.incarnation.is_some(),
             applied: state.revision,
         };

@@ -8,7 +8,7 @@ use streamgrid_model::{
 };
 use streamgrid_producer::{Admission, Producers, Session};
 use streamgrid_proto::{peer, v1};
-use streamgrid_stream::{Producer, now};
+use streamgrid_stream::{Producer, blocking, now};
 use tonic::Status;
 use uuid::Uuid;
 
@@ -27,8 +27,17 @@ impl Host {
     /// Continues a producer, which needs no registry, or else registers it.
     pub(crate) async fn open_producer(&self, open: v1::OpenProducer) -> Result<Opened, Status> {
         let table = self.schema()?.find(&open.table)?.clone();
+        if !open.table_id.is_empty() && open.table_id.parse() != Ok(table.id) {
+            return Err(dropped(&table));
+        }
         let view = sql::producer_view(&open.view, &table)?;
+        let types = open
+            .types
+            .iter()
+            .map(|&code| v1::DataType::try_from(code).unwrap_or_default().try_into());
+        let types = types.collect::<Result<Vec<_>, _>>()?;
         let admission = Admission::new(table.clone(), view, &open.columns)
+            .and_then(|admission| admission.expect(&types).map(|()| admission))
             .map_err(|error| Status::invalid_argument(error.to_string()))?;
         let name = if open.name.is_empty() {
             made_up_name("producer", streamgrid_stream::new_id())
@@ -38,7 +47,7 @@ impl Host {
 
         let view = &admission.view().condition;
         let open_session =
-            || self.with_producers(&table, |producers| producers.open(&name, view, now()));
+            || self.with_producers(&table, |producers| producers.session(&name, view, now()));
         let session = match open_session()? {
             Some(session) => session,
             None => {
@@ -51,7 +60,7 @@ impl Host {
     }
 
     async fn register(&self, table: &Table, name: &str, view: String) -> Result<(), Status> {
-        // Otherwise the registry would answer with the producer that has just ended.
+        // Otherwise the registry would answer with the producer that is leaving.
         if let Some(leaving) =
             self.with_producers(table, |producers| producers.leaving_named(name).cloned())?
         {
@@ -70,10 +79,11 @@ impl Host {
             .register(request)
             .await
             .map_err(|status| self.registries.explain(status))?;
-        Ok(self.state.lock().adopt(hosted.into_inner())?)
+        blocking(|| self.state.lock().adopt(hosted.into_inner()))?;
+        Ok(())
     }
 
-    /// Tells the registry of the producers that have ended. What fails is tried again the next time.
+    /// Tells the registry of the producers that are leaving. What fails is tried again the next time.
     pub(super) async fn retire_leaving(&self) {
         let leaving =
             Vec::from_iter(self.state.lock().producers.iter().flat_map(|(&table, producers)| {
@@ -93,7 +103,13 @@ impl Host {
             .retire(request)
             .await
             .map_err(|status| self.registries.explain(status))?;
-        self.state.lock().producers.entry(table).and_modify(|producers| producers.retire(producer));
+        blocking(|| {
+            self.state
+                .lock()
+                .producers
+                .entry(table)
+                .and_modify(|producers| producers.end(producer, now()));
+        });
         Ok(())
     }
 
@@ -116,15 +132,22 @@ impl Host {
 }
 
 impl State {
-    pub(super) fn adopt(&mut self, hosted: peer::Hosted) -> Result<(), Malformed> {
+    /// Returns the producer's id.
+    pub(super) fn adopt(&mut self, hosted: peer::Hosted) -> Result<Uuid, Malformed> {
+        let producer = hosted.producer.ok_or(Malformed("the producer is missing"))?;
+        let id = decode_id(&producer.id)?;
         if let Some(producers) = self.producers.get_mut(&decode_id(&hosted.table)?) {
-            let producer = hosted.producer.ok_or(Malformed("the producer is missing"))?;
-            producers.adopt(
-                Producer::decode(producer, producers.table())?,
-                hosted.first_incarnation,
-                now(),
-            );
+            let producer = Producer::decode(producer, &producers.table())?;
+            producers.adopt(producer, hosted.first_incarnation, now());
         }
-        Ok(())
+        Ok(id)
+    }
+
+    /// Ends the producers that the registry has `forgotten`.
+    pub(super) fn end_producers(&mut self, forgotten: impl Fn(&Producer) -> bool) {
+        for producers in self.producers.values_mut() {
+            let ended = Vec::from_iter(producers.hosted().filter(|p| forgotten(p)).cloned());
+            ended.iter().for_each(|producer| producers.end(producer, now()));
+        }
     }
 }

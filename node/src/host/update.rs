@@ -2,19 +2,20 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    io,
     sync::Arc,
 };
 
 use streamgrid_model::{
-    Schema, Table, sql,
+    sql,
     wire::{Malformed, decode_id},
 };
-use streamgrid_producer::Producers;
-use streamgrid_proto::{peer, v1};
-use streamgrid_republisher::Republisher;
-use streamgrid_stream::{PlanUpdate, Producer, Standing, SubscriberHandle};
 
-use super::{Host, Role, State, Subscriber, dropped};
+use streamgrid_proto::peer;
+use streamgrid_republisher::Republisher;
+use streamgrid_stream::{PlanUpdate, Producer, Standing, SubscriberHandle, blocking};
+
+use super::{Host, Role, State, Subscriber};
 
 /// After this many departures every consumer is told, whatever its table, so that its resume token does
 /// not fall behind what the registry remembers.
@@ -22,20 +23,29 @@ const UNTOLD_DEPARTURES: usize = 256;
 
 type Departed = Arc<[Arc<Producer>]>;
 
+/// Why an update was not applied.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UpdateError {
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    /// Going on without the log would lose rows that an admin can still save.
+    #[error(transparent)]
+    Log(#[from] io::Error),
+}
+
 impl Host {
-    pub(crate) async fn apply(self: &Arc<Self>, mut update: peer::Update) -> Result<(), Malformed> {
+    pub(crate) async fn apply(
+        self: &Arc<Self>,
+        mut update: peer::Update,
+    ) -> Result<(), UpdateError> {
         let (revision, poll) = (update.revision, update.poll);
         for (consumer, departed) in self.sort_departures(&mut update)? {
             consumer.departures(revision, departed, !update.departures_forgotten).await;
         }
-        for (subscriber, plan) in self.change_state(update)? {
+        for (subscriber, plan) in blocking(|| self.change_state(update))? {
             subscriber.plan(plan).await;
         }
-        let poll = if poll == 0 {
-            None
-        } else {
-            Some(peer::Poll { id: poll, lags: Vec::new(), tallies: self.tallies().await })
-        };
+        let poll = if poll == 0 { None } else { Some(self.poll(poll).await) };
         self.state.lock().revision = revision;
         self.outbox.applied(revision, poll);
         Ok(())
@@ -82,21 +92,38 @@ impl Host {
     fn change_state(
         self: &Arc<Self>,
         update: peer::Update,
-    ) -> Result<Vec<(SubscriberHandle, PlanUpdate)>, Malformed> {
+    ) -> Result<Vec<(SubscriberHandle, PlanUpdate)>, UpdateError> {
         let mut state = self.state.lock();
         if state.stopped {
             return Ok(Vec::new());
         }
+        let starting = state.incarnation.is_none();
         state.incarnation = state.incarnation.or(update.incarnation);
         if let Some(directory) = update.directory {
+            let store = self.store.as_ref().filter(|_| starting);
+            let trust = store.map(|store| store.trust(update.previous_incarnation));
+            self.set_tables(&mut state, &directory, trust)?;
             self.peers.update(directory.addresses);
-            state.set_tables(&directory.tables)?;
         }
         if let Some(assignment) = update.assignment {
             self.set_republishers(&mut state, assignment.duties)?;
         }
+        let mut listed = HashSet::new();
         for hosted in update.producers {
-            state.adopt(hosted)?;
+            listed.insert(state.adopt(hosted)?);
+        }
+        let removed = update.removed.iter().map(|id| decode_id(id));
+        let removed = removed.collect::<Result<HashSet<_>, _>>()?;
+        if update.incarnation.is_some() {
+            // A session's first update lists all but those that registered while it was on its way.
+            let due = |producer: &Producer| starting || producer.born <= update.revision;
+            state.end_producers(|producer| due(producer) && !listed.contains(&producer.id));
+        }
+        if !removed.is_empty() {
+            state.end_producers(|producer| removed.contains(&producer.id));
+        }
+        if starting {
+            self.record_start(&state);
         }
         for producers in state.producers.values() {
             producers.log().lock().reach_revision(update.revision);
@@ -116,7 +143,7 @@ impl Host {
         self: &Arc<Self>,
         state: &mut State,
         duties: Vec<peer::Duty>,
-    ) -> Result<(), Malformed> {
+    ) -> Result<(), UpdateError> {
         let mut assigned = HashSet::new();
         for duty in duties {
             let id = decode_id(&duty.id)?;
@@ -137,8 +164,15 @@ impl Host {
                 view = duty.view,
                 "starting"
             );
-            let (republisher, handle) =
-                Republisher::start(id, duty.name, table.clone(), view, self.clone());
+            let path = self.store.as_ref().map(|store| store.log(table.id, Some(id)));
+            let (republisher, handle) = Republisher::start(
+                id,
+                duty.name,
+                table.clone(),
+                view,
+                path.as_deref(),
+                self.clone(),
+            )?;
             let subscriber = Subscriber {
                 table,
                 handle,
@@ -150,82 +184,11 @@ impl Host {
         state.subscribers.retain(|id, subscriber| {
             assigned.contains(id) || matches!(subscriber.role, Role::Consumer { .. })
         });
-        Ok(())
-    }
-
-    async fn tallies(&self) -> Vec<peer::Tally> {
-        let (mut tallies, subscribers) = {
-            let state = self.state.lock();
-            let producers =
-                state.producers.values().flat_map(Producers::tallies).map(|(id, tally)| {
-                    peer::Tally {
-                        id: id.into(),
-                        counters: Some(v1::Counters {
-                            rows: tally.accepted,
-                            rejected: tally.rejected,
-                            ..Default::default()
-                        }),
-                        sources: Vec::new(),
-                    }
-                });
-            let subscribers =
-                state.subscribers.iter().map(|(&id, subscriber)| (id, subscriber.handle.clone()));
-            (Vec::from_iter(producers), Vec::from_iter(subscribers))
-        };
-        for (id, handle) in subscribers {
-            let Some(counters) = handle.counters().await else { continue };
-            let streamgrid_stream::Counters {
-                received,
-                duplicates,
-                held,
-                rows,
-                repaired,
-                gaps,
-                sources,
-            } = counters;
-            tallies.push(peer::Tally {
-                id: id.into(),
-                counters: Some(v1::Counters {
-                    received,
-                    duplicates,
-                    held,
-                    rows,
-                    repaired,
-                    gaps,
-                    ..Default::default()
-                }),
-                sources: sources
-                    .into_iter()
-                    .map(|(id, rows)| peer::SourceTally { source: id.into(), rows })
-                    .collect(),
-            });
+        if let Some(store) = &self.store {
+            for table in state.schema.iter() {
+                store.delete_republishers(table.id, |id| !assigned.contains(&id));
+            }
         }
-        tallies
-    }
-}
-
-impl State {
-    /// Takes the directory's tables, and ends all that runs on others.
-    fn set_tables(&mut self, tables: &[v1::Table]) -> Result<(), Malformed> {
-        let incarnation =
-            self.incarnation.ok_or(Malformed("the first update has no incarnation"))?;
-        let mut schema = Schema::default();
-        for table in tables {
-            let table = Arc::new(Table::try_from(table)?);
-            let producers = self
-                .producers
-                .entry(table.id)
-                .or_insert_with(|| Producers::new(table, incarnation));
-            schema.insert(producers.table().clone());
-        }
-        self.producers.retain(|&id, _| schema.get(id).is_some());
-        for (_, subscriber) in
-            self.subscribers.extract_if(|_, subscriber| schema.get(subscriber.table.id).is_none())
-        {
-            subscriber.end(dropped);
-        }
-        self.tables_in_use.retain(|&id, _| schema.get(id).is_some());
-        self.schema = schema;
         Ok(())
     }
 }

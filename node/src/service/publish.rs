@@ -1,9 +1,10 @@
 //! Takes agents' rows.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
-use futures_util::{StreamExt, stream};
-use streamgrid_model::{Batch, MAX_BATCH_ROWS, wire::decode_row};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use streamgrid_model::{Batch, MAX_BATCH_ROWS, Timestamp, wire::decode_row};
+use streamgrid_producer::{Message, PublishError};
 use streamgrid_proto::v1::{
     Ack, ProducerOpened, PublishRequest, PublishResponse, Rejection,
     publish_request::Request as Sent, publish_response::Response as Reply,
@@ -11,9 +12,14 @@ use streamgrid_proto::v1::{
 };
 use streamgrid_stream::now;
 use tonic::{Request, Response, Status, Streaming};
+use uuid::Uuid;
 
 use super::{Answer, Responses, Service};
 use crate::host::{Host, Opened};
+
+/// Short messages that are already waiting are stored together, up to this many messages or rows.
+const BURST_MESSAGES: usize = 256;
+const BURST_ROWS: usize = 256;
 
 #[tonic::async_trait]
 impl PublishService for Service {
@@ -28,40 +34,76 @@ impl PublishService for Service {
         else {
             return Err(Status::invalid_argument("the first message must be `open`"));
         };
+        let client = (!open.client_id.is_empty()).then(|| open.client_id.parse()).transpose();
+        let client = client.map_err(|_| Status::invalid_argument("`client_id` must be a UUID"))?;
         let producer = self.host.open_producer(open).await?;
         let opened = Reply::Opened(ProducerOpened {
             name: producer.name.clone(),
             table: Some(producer.table.as_ref().into()),
             columns: producer.admission.columns().iter().map(Into::into).collect(),
         });
-        let agent = Agent { host: self.host.clone(), producer, requests };
+        let agent =
+            Agent { host: self.host.clone(), producer, requests, client, number: 0, end: None };
         let acks = stream::try_unfold(agent, async |mut agent| {
-            Ok(agent.next().await?.map(|ack| (Reply::Ack(ack), agent)))
+            Ok::<_, Status>(agent.next().await?.map(|acks| (acks, agent)))
         });
-        let replies = stream::iter([Ok(opened)]).chain(acks);
-        Ok(Response::new(
-            replies
-                .map(|reply| reply.map(|reply| PublishResponse { response: Some(reply) }))
-                .boxed(),
-        ))
+        let acks = acks.map_ok(|acks| stream::iter(acks).map(|ack| Ok(Reply::Ack(ack))));
+        let replies = stream::iter([Ok(opened)]).chain(acks.try_flatten());
+        Ok(Response::new(replies.map_ok(|reply| PublishResponse { response: Some(reply) }).boxed()))
     }
 }
 
-/// A message is read only when its acknowledgement can be sent, so nothing queues in between.
+/// Messages are read only when their acknowledgements can be sent, so nothing queues in between.
 struct Agent {
     host: Arc<Host>,
     producer: Opened,
     requests: Streaming<PublishRequest>,
+    client: Option<Uuid>,
+    /// Of the last message.
+    number: u64,
+    /// How the requests have ended. The messages before that are answered first.
+    end: Option<Result<(), Status>>,
 }
 
 impl Agent {
-    async fn next(&mut self) -> Result<Option<Ack>, Status> {
-        let Some(request) = self.host.draining.run_until_cancelled(self.requests.message()).await
-        else {
-            return Err(self.host.stopping());
-        };
-        let Some(PublishRequest { request, .. }) = request? else { return Ok(None) };
-        let (Opened { admission, session, table, .. }, now) = (&self.producer, now());
+    async fn next(&mut self) -> Result<Option<Vec<Ack>>, Status> {
+        if let Some(end) = self.end.take() {
+            return end.map(|()| None);
+        }
+        let first = self.host.draining.run_until_cancelled(self.requests.message()).await;
+        let mut request = Some(first.ok_or_else(|| self.host.stopping())?);
+        let (mut messages, mut rows, now) = (Vec::new(), 0, now());
+        while let Some(next) = request.take() {
+            match next.and_then(|next| next.map(|next| self.admit(next, now)).transpose()) {
+                Ok(Some(message)) => {
+                    rows += message.admitted.batch.len() + message.admitted.rejections.len();
+                    messages.push(message);
+                }
+                end => self.end = Some(end.map(drop)),
+            }
+            if self.end.is_none() && rows < BURST_ROWS && messages.len() < BURST_MESSAGES {
+                request = self.requests.message().now_or_never();
+            }
+        }
+        if messages.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let acks = self.producer.session.publish(messages, now).await;
+        Ok(Some(acks.map_err(|error| self.explain(error))?.into_iter().map(encode).collect()))
+    }
+
+    fn admit(&mut self, request: PublishRequest, now: Timestamp) -> Result<Message, Status> {
+        let PublishRequest { request, number } = request;
+        // A message out of turn would be taken for a repeat, and dropped.
+        match self.client {
+            Some(_) if number > self.number => self.number = number,
+            Some(_) => return Err(Status::invalid_argument("`number` must count upwards from 1")),
+            None if number > 0 => {
+                return Err(Status::invalid_argument("`number` needs a `client_id`"));
+            }
+            None => {}
+        }
+        let admission = &self.producer.admission;
         let admitted = match request {
             Some(Sent::Batch(batch)) => admission.batch(&Batch::try_from(batch)?, now),
             Some(Sent::Rows(rows)) if rows.rows.len() <= MAX_BATCH_ROWS => {
@@ -76,12 +118,29 @@ impl Agent {
                 ));
             }
         };
-        session.append(&admitted, now).map_err(|_| self.host.table_is_gone(table))?;
-        let rejections = admitted.rejections.into_iter().map(|(row, rejection)| Rejection {
-            row,
-            column: rejection.column.unwrap_or_default(),
-            reason: rejection.reason,
-        });
-        Ok(Some(Ack { accepted: admitted.batch.len() as u32, rejections: rejections.collect() }))
+        Ok(Message { admitted, stamp: self.client.map(|client| (client, number)) })
     }
+
+    fn explain(&self, error: PublishError) -> Status {
+        let (node, Opened { name, table, .. }) = (&self.host.name, &self.producer);
+        match error {
+            PublishError::Closed => self.host.table_is_gone(table),
+            PublishError::Removed => Status::not_found(format!("producer {name} was removed")),
+            PublishError::Disk(error) => match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Status::resource_exhausted(format!("the disk of node {node} is full: {error}"))
+                }
+                _ => Status::internal(format!("node {node} cannot write to its disk: {error}")),
+            },
+        }
+    }
+}
+
+fn encode(ack: streamgrid_producer::Ack) -> Ack {
+    let rejections = ack.rejections.into_iter().map(|(row, rejection)| Rejection {
+        row,
+        column: rejection.column.unwrap_or_default(),
+        reason: rejection.reason,
+    });
+    Ack { accepted: ack.accepted as u32, rejections: rejections.collect() }
 }

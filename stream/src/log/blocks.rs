@@ -37,8 +37,6 @@ pub(crate) struct Blocks {
     sealed: VecDeque<Arc<Rows>>,
     sealed_bytes: usize,
     tail: RowsBuilder,
-    /// Memory is freed a block at a time, so a block must be small beside the whole log.
-    tail_limit: u64,
 }
 
 impl Blocks {
@@ -48,7 +46,6 @@ impl Blocks {
             sealed: VecDeque::new(),
             sealed_bytes: 0,
             tail: RowsBuilder::new(table.types()),
-            tail_limit: table.options.capacity(false) / 16,
         }
     }
 
@@ -56,9 +53,10 @@ impl Blocks {
         self.sealed_bytes + self.tail.bytes()
     }
 
-    pub(super) fn store(&mut self, rows: &Arc<Rows>) -> Place {
+    /// Memory is freed a block at a time, so a block is kept small beside the log's `capacity`.
+    pub(super) fn store(&mut self, rows: &Arc<Rows>, capacity: u64) -> Place {
         let shared = rows.len() >= SHARED_ROWS;
-        let full = self.tail.len() >= TAIL_ROWS || self.tail.bytes() as u64 >= self.tail_limit;
+        let full = self.tail.len() >= TAIL_ROWS || self.tail.bytes() as u64 >= capacity / 16;
         if (shared || full) && self.tail.len() > 0 {
             let tail = self.tail.finish();
             self.seal(Arc::new(tail));
@@ -106,8 +104,8 @@ impl Blocks {
     /// About how much memory each row of this place's block takes.
     pub(crate) fn bytes_per_row(&self, place: &Place) -> usize {
         match self.sealed(place) {
-            Some(rows) => rows.bytes() / rows.len(),
-            None => self.tail.bytes() / self.tail.len(),
+            Some(rows) => rows.bytes().div_ceil(rows.len()),
+            None => self.tail.bytes().div_ceil(self.tail.len()),
         }
     }
 

@@ -20,6 +20,9 @@ pub(crate) enum Expecting {
 /// The tracks that a reader has to look at. Each is listed once, which bounds the lists.
 #[derive(Debug, Default)]
 pub(crate) struct Inbox {
+    pub(super) subscriber: Uuid,
+    /// The reader has rows to fetch from the disk.
+    pub(crate) cold: bool,
     /// Tracks that began since the reader last looked.
     pub(crate) fresh: Vec<Uuid>,
     pub(crate) waker: Option<Waker>,
@@ -30,6 +33,10 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
+    pub(super) fn new(subscriber: Uuid) -> Self {
+        Self { subscriber, ..Self::default() }
+    }
+
     pub(crate) fn notify(&mut self, producer: Uuid) {
         if self.listed.insert(producer) {
             self.changed.push_back(producer);
@@ -44,7 +51,7 @@ impl Inbox {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.changed.is_empty() && self.expecting != Expecting::News
+        self.changed.is_empty() && !self.cold && self.expecting != Expecting::News
     }
 
     pub(crate) fn expect_producers(&mut self) {

@@ -1,11 +1,19 @@
 //! One producer's part of a log.
+//!
+//! ```text
+//!        low              hot               last      high
+//!  ───────┼────────────────┼─────────────────┼─────────┼──▶
+//!  expired   extents only     chunks, too      no rows
+//! ```
+
+mod start;
 
 use std::{collections::VecDeque, sync::Arc};
 
 use streamgrid_model::Timestamp;
 
-use super::{Blocks, ReaderId, blocks::Place};
-use crate::{Position, Producer, Set, Span, SpanKind, Start};
+use super::{Blocks, Extent, ReaderId, Tally, Traffic, blocks::Place};
+use crate::{Map, Position, Producer, Span, SpanKind};
 
 /// Rows that were appended together, or a gap.
 #[derive(Debug)]
@@ -15,6 +23,17 @@ pub(super) struct Chunk {
     /// Of the last row.
     pub(super) arrival: Timestamp,
     pub(super) content: Content,
+    /// Its rows are on disk too, and are counted with their extent.
+    pub(super) archived: bool,
+}
+
+impl Chunk {
+    fn rows_only_in_memory(&self) -> u64 {
+        match &self.content {
+            Content::Rows(place) if !self.archived => place.rows.len() as u64,
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -24,64 +43,138 @@ pub(super) enum Content {
     Lost(Position),
 }
 
-/// Accounts for `(low, high]`: whatever in that range no chunk holds had no row of the log's view.
+/// Accounts for `(low, high]`. Up to `hot`, whatever no extent covers is a gap. Beyond it, whatever no
+/// chunk holds had no row of the log's view.
 #[derive(Debug)]
 pub(crate) struct Track {
     pub(crate) producer: Arc<Producer>,
     pub(crate) low: Position,
+    pub(crate) hot: Position,
+    /// Of the last row or gap. The next extent begins here.
+    pub(crate) last: Position,
     /// Zero while nothing is known but that the producer exists.
     pub(crate) high: Position,
     /// `Stalled` or `End`, if that is the last word on the producer.
     pub(crate) status: Option<SpanKind>,
-    pub(crate) watchers: Set<ReaderId>,
-    chunks: VecDeque<Chunk>,
+    /// Its readers, and how far each has got.
+    pub(crate) watchers: Map<ReaderId, Position>,
+    pub(crate) extents: VecDeque<Extent>,
     /// When the last row up to `low` arrived, if this log had it.
-    horizon: Option<Timestamp>,
+    pub(crate) horizon: Option<Timestamp>,
+    /// A restarted republisher has not heard of the producer again, and shows it only to repairs.
+    pub(crate) dormant: bool,
+    /// A restarted republisher has not got beyond its old rows, so `high` is not the present.
+    pub(super) stale: bool,
+    pub(crate) traffic: Arc<Traffic>,
+    chunks: VecDeque<Chunk>,
     /// When the producer left.
     pub(super) ended: Option<Timestamp>,
+    counts: Tally,
 }
 
 impl Track {
     pub(super) fn new(producer: Arc<Producer>) -> Self {
+        Self::at(producer, Position::ZERO, Position::ZERO)
+    }
+
+    /// A track that has nothing in memory.
+    pub(crate) fn at(producer: Arc<Producer>, low: Position, last: Position) -> Self {
         Self {
             producer,
-            low: Position::ZERO,
-            high: Position::ZERO,
+            low,
+            hot: last,
+            last,
+            high: last,
             status: None,
-            watchers: Set::default(),
-            chunks: VecDeque::new(),
+            watchers: Map::default(),
+            extents: VecDeque::new(),
             horizon: None,
+            dormant: false,
+            stale: false,
+            traffic: Arc::default(),
+            chunks: VecDeque::new(),
             ended: None,
+            counts: Tally::default(),
+        }
+    }
+
+    /// Takes in an extent that was found on disk, if it follows those before.
+    pub(crate) fn recover(&mut self, extent: Extent) {
+        if extent.after >= self.extents.back().map_or(self.low, |before| before.last) {
+            self.add_extent(extent);
+            self.last = self.last.max(extent.last);
+            (self.hot, self.high) = (self.last, self.last);
+            self.counts.recovered = self.counts.recovered.saturating_add(extent.rows);
+        }
+    }
+
+    pub(crate) fn add_extent(&mut self, extent: Extent) {
+        if !self.extents.back_mut().is_some_and(|before| before.absorb(&extent)) {
+            self.extents.push_back(extent);
         }
     }
 
     pub(super) fn append(&mut self, span: &Span, chunk: Option<Chunk>) {
-        if self.high == Position::ZERO {
-            self.low = span.after;
-        } else {
-            debug_assert_eq!(span.after, self.high, "a track has no holes");
-        }
-        self.high = span.through;
         self.status = matches!(span.kind, SpanKind::Stalled | SpanKind::End).then_some(span.kind);
+        if span.through < self.high {
+            debug_assert!(self.stale && chunk.is_none(), "a track never goes back");
+            return;
+        }
+        if span.after > self.high {
+            debug_assert!(self.stale || self.high == Position::ZERO, "a track has no holes");
+            (self.hot, self.last) = (span.after, span.after);
+            if self.extents.is_empty() {
+                (self.low, self.horizon) = (span.after, None);
+            }
+        }
+        (self.high, self.stale) = (span.through, false);
+        self.counts.appended += span.rows as u64;
+        self.last = chunk.as_ref().map_or(self.last, |chunk| chunk.last);
         self.chunks.extend(chunk);
     }
 
     pub(super) fn is_in_use(&self) -> bool {
-        !self.chunks.is_empty() || !self.watchers.is_empty()
+        !self.chunks.is_empty() || !self.extents.is_empty() || !self.watchers.is_empty()
     }
 
     pub(super) fn oldest_arrival(&self) -> Option<Timestamp> {
         self.chunks.front().map(|chunk| chunk.arrival)
     }
 
+    /// Drops the oldest chunk from memory.
     pub(super) fn drop_oldest(&mut self) -> Option<Content> {
         let chunk = self.chunks.pop_front()?;
-        self.low = chunk.last;
-        self.horizon = Some(chunk.arrival);
+        self.counts.expired += chunk.rows_only_in_memory();
+        self.hot = chunk.last;
+        if self.extents.is_empty() && self.low < chunk.last {
+            (self.low, self.horizon) = (chunk.last, Some(chunk.arrival));
+        }
         Some(chunk.content)
     }
 
-    /// The span that follows `after`, which lies in `[low, high)`, with at most `limit` rows.
+    /// Drops the extents of the segments before `first`.
+    pub(crate) fn drop_extents(&mut self, first: u64) {
+        while let Some(extent) = self.extents.pop_front_if(|extent| extent.segment < first) {
+            (self.low, self.horizon) = (extent.last, Some(extent.arrival));
+            self.counts.expired = self.counts.expired.saturating_add(extent.rows);
+        }
+    }
+
+    /// The first extent that goes beyond `position`.
+    pub(crate) fn extent_after(&self, position: Position) -> Option<&Extent> {
+        self.extents.get(self.extents.partition_point(|extent| extent.last <= position))
+    }
+
+    /// If a subscriber has had a row at `cursor` that the producer's own disk does not have, as after
+    /// a restore: the start of the next incarnation that it does have.
+    pub(crate) fn forgotten(&self, cursor: Position) -> Option<Position> {
+        let next = self.extents.get(self.extents.partition_point(|extent| extent.last < cursor));
+        let incarnation = next.map_or(self.high, |extent| extent.last).incarnation;
+        (cursor > self.low && cursor.sequence > 0 && incarnation > cursor.incarnation)
+            .then(|| Position::start_of(incarnation))
+    }
+
+    /// The span that follows `after`, which lies in `[hot, high)`, with at most `limit` rows.
     pub(crate) fn read(
         &self,
         after: Position,
@@ -98,8 +191,7 @@ impl Track {
             }
             Content::Lost(_) => (Span::empty(SpanKind::Lost, after, chunk.last), None),
             Content::Rows(place) => {
-                let sequences = blocks.sequences(place);
-                let mut place = place.clone();
+                let (mut place, sequences) = (place.clone(), blocks.sequences(place));
                 place.split_front(after.rank(
                     chunk.last.incarnation,
                     sequences,
@@ -113,45 +205,24 @@ impl Track {
         }
     }
 
-    /// Where a subscriber without a cursor should begin. The producer's `own` log can always tell; a
-    /// republisher's cannot when the answer may lie before its `low`.
-    pub(crate) fn start(&self, start: Start, own: bool, blocks: &Blocks) -> Option<Position> {
-        if self.producer.born > start.revision {
-            return Some(Position::ZERO);
-        }
-        if self.high == Position::ZERO {
-            return None;
-        }
-        if start.heads || self.ended.is_some_and(|ended| ended < start.arrival) {
-            return Some(self.high);
-        }
-        let complete = self.low == Position::ZERO;
-        let found = if start.backlog {
-            (own && self.dropped_only_before(start.arrival)).then_some(self.low)
-        } else {
-            self.last_before(start.arrival, blocks)
+    /// About how many of the producer's rows lie between `read` and `high`.
+    pub(super) fn lag(&self, read: Position) -> u64 {
+        let read = read.max(self.low);
+        let beyond = |end: Position| match end.incarnation == read.incarnation {
+            true => end.sequence.saturating_sub(read.sequence),
+            false if end > read => end.sequence,
+            false => 0,
         };
-        found.or((own || complete).then_some(Position::ZERO))
+        let earlier = self.extents.iter().filter(|e| e.last.incarnation < self.high.incarnation);
+        earlier
+            .map(|extent| beyond(extent.last).min(extent.rows))
+            .fold(beyond(self.high), u64::saturating_add)
     }
 
-    fn dropped_only_before(&self, time: Timestamp) -> bool {
-        self.horizon.is_some_and(|horizon| horizon < time)
-    }
-
-    /// The position of the last row that arrived before `time`, if this log had it.
-    fn last_before(&self, time: Timestamp, blocks: &Blocks) -> Option<Position> {
-        let older = self.chunks.partition_point(|chunk| chunk.arrival < time);
-        if let Some(Chunk { last, content: Content::Rows(place), .. }) = self.chunks.get(older) {
-            let early = |arrival| arrival < time.as_nanos();
-            let rows = blocks.arrivals(place).partition_point(place.rows.clone(), early);
-            if rows > 0 {
-                let sequence = blocks.sequences(place).get(place.rows.start + rows - 1);
-                return Some(Position { sequence: sequence.cast_unsigned(), ..*last });
-            }
-        }
-        match older.checked_sub(1) {
-            Some(before) => Some(self.chunks[before].last),
-            None => self.dropped_only_before(time).then_some(self.low),
-        }
+    pub(super) fn tally(&self) -> Tally {
+        let on_disk = self.extents.iter().map(|extent| extent.rows);
+        let in_memory = self.chunks.iter().map(Chunk::rows_only_in_memory);
+        let retained = on_disk.chain(in_memory).fold(0, u64::saturating_add);
+        Tally { retained, ..self.counts }.plus(self.traffic.tally())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use streamgrid_engine::Filter;
 use streamgrid_model::Channels;
 
-use crate::{Frame, Map, Rows, Scan, Span, frame::FeedId, rows::Gather};
+use crate::{Frame, Map, Rows, Scan, Span, frame::FeedId, log::Traffic, rows::Gather};
 
 /// The most that goes into one frame. Nothing ever waits for a frame to fill.
 const FRAME_ROWS: usize = 4096;
@@ -14,11 +14,18 @@ const FRAME_BYTES: usize = 1 << 20;
 /// Rows that come as one batch are passed on without a copy, so a frame this long is not topped up.
 const ENOUGH_ROWS: usize = 1024;
 
+/// What the sieve needs to know of a span's feed.
+#[derive(Debug)]
+pub(super) struct Tag {
+    pub(super) channels: Option<Arc<Channels>>,
+    pub(super) traffic: Arc<Traffic>,
+}
+
 #[derive(Debug)]
 struct DraftSpan {
     feed: FeedId,
     span: Span,
-    channels: Option<Arc<Channels>>,
+    tag: Tag,
     /// Whether to send it at once even if none of its rows match.
     prompt: bool,
 }
@@ -52,8 +59,8 @@ impl Draft {
         &mut self,
         feed: FeedId,
         span: Span,
-        channels: Option<&Arc<Channels>>,
         prompt: bool,
+        tag: impl FnOnce() -> Tag,
     ) {
         if let Some(last) = self.spans.last_mut()
             && last.feed == feed
@@ -61,7 +68,7 @@ impl Draft {
         {
             last.prompt |= prompt;
         } else {
-            self.spans.push(DraftSpan { feed, span, channels: channels.cloned(), prompt });
+            self.spans.push(DraftSpan { feed, span, tag: tag(), prompt });
         }
     }
 }
@@ -99,7 +106,8 @@ impl Sieve {
         self.report = true;
     }
 
-    pub(super) fn sift(&mut self, draft: Draft, frame: &mut Frame) {
+    /// Turns a draft from a log of this `capacity` into the frame's spans and rows.
+    pub(super) fn sift(&mut self, draft: Draft, capacity: u64, frame: &mut Frame) {
         let Draft { mut spans, rows, bytes } = draft;
         if rows.len() > 0 {
             frame.rows = self.select(rows.finish(), &mut spans);
@@ -121,7 +129,7 @@ impl Sieve {
         // Progress must be out well before the log drops the range, or a subscriber that reopens the
         // leg would take rows that it never wanted for lost.
         self.bytes += bytes as u64;
-        if self.report || self.bytes >= self.scan.table.options.capacity(false) / 8 {
+        if self.report || self.bytes >= capacity / 16 {
             frame.spans.extend(self.owed.drain(..));
             (self.bytes, self.report) = (0, false);
         }
@@ -129,12 +137,15 @@ impl Sieve {
 
     /// The wanted rows and columns. Each span's count is lowered to match.
     fn select(&self, rows: Arc<Rows>, spans: &mut [DraftSpan]) -> Arc<Rows> {
+        // Rows from before a column was added lack it.
+        let padded = rows.batch.padded(self.scan.table.types());
+        let rows = padded.map(|batch| Arc::new(rows.with_batch(batch))).unwrap_or(rows);
         let mut selection = Vec::with_capacity(rows.len());
         let mut start = 0;
-        for DraftSpan { span, channels, .. } in &*spans {
+        for DraftSpan { span, tag, .. } in &*spans {
             let range = start..start + span.rows as u32;
             start = range.end;
-            match channels {
+            match &tag.channels {
                 None => selection.extend(range),
                 Some(channels) => {
                     let mut own = Vec::from_iter(range);
@@ -146,9 +157,11 @@ impl Sieve {
         self.filter.admit(&rows.batch, &mut selection);
 
         let (mut end, mut rest) = (0, &*selection);
-        for DraftSpan { span, .. } in spans {
+        for DraftSpan { span, tag, .. } in spans {
             end += span.rows as u32;
-            span.rows = rest.partition_point(|&row| row < end);
+            let kept = rest.partition_point(|&row| row < end);
+            tag.traffic.count(span.rows, kept);
+            span.rows = kept;
             rest = &rest[span.rows..];
         }
 

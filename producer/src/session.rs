@@ -1,0 +1,139 @@
+//! One agent's hold on a producer.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use streamgrid_model::{Batch, Table, Timestamp, Values};
+use streamgrid_stream::Receipt;
+use uuid::Uuid;
+
+use crate::{
+    Admitted, PublishError, Rejection,
+    commit::{Committer, Job, Part},
+    producers::Hosted,
+};
+
+/// One message of rows.
+#[derive(Debug)]
+pub struct Message {
+    /// Its rows, sorted out.
+    pub admitted: Admitted,
+    /// The client's id and its number for the message, if it may be sent again.
+    pub stamp: Option<(Uuid, u64)>,
+}
+
+/// What became of a message. One that is sent again is given the same rows as rejected.
+#[derive(Debug, PartialEq)]
+pub struct Ack {
+    /// How many of its rows are in the log.
+    pub accepted: usize,
+    /// The others, by their index in the message.
+    pub rejections: BTreeMap<u32, Rejection>,
+}
+
+/// The producer is closed when its last session is dropped.
+#[derive(Debug)]
+pub struct Session {
+    pub(crate) hosted: Arc<Hosted>,
+    pub(crate) committer: Arc<Committer>,
+}
+
+/// A message's rows that are not to be stored.
+struct Verdict {
+    rows: usize,
+    /// For their own faults, which a retry would find again.
+    rejected: BTreeMap<u32, Rejection>,
+    /// For how things stand now. These are noted in the receipt, one bit for each row.
+    refused: BTreeMap<u32, Rejection>,
+}
+
+impl Session {
+    /// Stores the good rows of consecutive messages that arrived `now`, unless that was done before.
+    pub async fn publish(
+        &self,
+        messages: Vec<Message>,
+        now: Timestamp,
+    ) -> Result<Vec<Ack>, PublishError> {
+        let table = self.committer.table.lock().clone();
+        let (parts, verdicts): (Vec<_>, Vec<_>) =
+            messages.into_iter().map(|message| self.judge(message, &table, now)).unzip();
+        let Hosted { producer, last_arrival, state, .. } = &*self.hosted;
+        let job =
+            Job { producer: producer.clone(), parts, last_arrival: last_arrival.clone(), now };
+        let outcome = self.committer.commit(job).await;
+
+        let mut state = state.lock();
+        let received: u64 = verdicts.iter().map(|verdict| verdict.rows as u64).sum();
+        state.received += received;
+        let repeats = outcome.inspect_err(|_| state.rejected += received)?;
+        let acks = verdicts.into_iter().zip(repeats).map(|(mut verdict, repeat)| {
+            match repeat {
+                Some(bits) => {
+                    state.duplicates += verdict.rows as u64;
+                    verdict.recall(&bits);
+                }
+                None => state.rejected += (verdict.rejected.len() + verdict.refused.len()) as u64,
+            }
+            let Verdict { rows, mut rejected, mut refused } = verdict;
+            rejected.append(&mut refused);
+            Ack { accepted: rows - rejected.len(), rejections: rejected }
+        });
+        Ok(acks.collect())
+    }
+
+    fn judge(&self, message: Message, table: &Table, now: Timestamp) -> (Part, Verdict) {
+        let Message { mut admitted, stamp } = message;
+        let rows = admitted.batch.len() + admitted.rejections.len();
+        let producer = &self.hosted.producer;
+        let mut indexes = admitted.reject(too_far_ahead(&admitted.batch, table, now));
+        let excess = self.hosted.census.lock().admit(&admitted.batch, table, &producer.name, now);
+        indexes.extend(admitted.reject(excess));
+
+        let Admitted { batch, rejections: mut rejected } = admitted;
+        let refused = BTreeMap::from_iter(indexes.iter().filter_map(|i| rejected.remove_entry(i)));
+        let receipt = stamp.map(|(client, number)| {
+            let mut bits =
+                vec![0; refused.last_key_value().map_or(0, |(&row, _)| row as usize / 8 + 1)];
+            refused.keys().for_each(|&row| bits[row as usize / 8] |= 1 << (row % 8));
+            Receipt { producer: producer.id, client, number, refused: bits }
+        });
+        (Part { batch, receipt }, Verdict { rows, rejected, refused })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.hosted.state.lock().sessions -= 1;
+    }
+}
+
+impl Verdict {
+    /// Refuses just the rows that were refused when the message was first sent.
+    fn recall(&mut self, bits: &[u8]) {
+        let rows =
+            (0..self.rows.min(bits.len() * 8)).filter(|row| bits[row / 8] >> (row % 8) & 1 == 1);
+        let recalled = rows.map(|row| {
+            let reason = "when it was first sent, it was past max_future or max_channels".into();
+            (
+                row as u32,
+                self.refused.remove(&(row as u32)).unwrap_or(Rejection { column: None, reason }),
+            )
+        });
+        self.refused = recalled.collect();
+    }
+}
+
+fn too_far_ahead(batch: &Batch, table: &Table, now: Timestamp) -> BTreeMap<u32, Rejection> {
+    let Values::Timestamp(times) = batch.columns()[table.time].values() else {
+        return BTreeMap::new();
+    };
+    let max_future = table.options.max_future;
+    let limit = now.saturating_add(max_future).as_nanos();
+    let reject = |(row, &time): (u32, &i64)| {
+        let ahead = Duration::from_nanos(time.abs_diff(now.as_nanos())).as_secs();
+        let (time, allowed) = (Timestamp::from_nanos(time), max_future.as_secs());
+        let reason =
+            format!("{time} is {ahead} s ahead of the node's clock; max_future allows {allowed} s");
+        (row, Rejection { column: Some(table.columns[table.time].name.clone()), reason })
+    };
+    (0..).zip(times).filter(|&(_, &time)| time > limit).map(reject).collect()
+}

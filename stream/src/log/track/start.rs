@@ -1,0 +1,51 @@
+//! Where on a track a subscriber without a cursor begins.
+
+use streamgrid_model::Timestamp;
+
+use super::{Chunk, Content, Track};
+use crate::{Position, Start, log::Blocks};
+
+impl Track {
+    /// The producer's `own` log can always tell; a republisher's cannot when the answer may lie before
+    /// its `low`.
+    pub(crate) fn start(&self, start: Start, own: bool, blocks: &Blocks) -> Option<Position> {
+        if self.producer.born > start.revision {
+            return Some(Position::ZERO);
+        }
+        if self.high == Position::ZERO || self.stale {
+            return None;
+        }
+        if start.heads || self.ended.is_some_and(|ended| ended < start.arrival) {
+            return Some(self.high);
+        }
+        let complete = self.low == Position::ZERO;
+        let found = if start.backlog {
+            (own && self.dropped_only_before(start.arrival)).then_some(self.low)
+        } else {
+            self.last_before(start.arrival, blocks)
+        };
+        found.or((own || complete).then_some(Position::ZERO))
+    }
+
+    fn dropped_only_before(&self, time: Timestamp) -> bool {
+        self.horizon.is_some_and(|horizon| horizon < time)
+    }
+
+    /// The position of the last row that arrived before `time`, if this log had it. On disk, only the
+    /// last row of each extent is known.
+    fn last_before(&self, time: Timestamp, blocks: &Blocks) -> Option<Position> {
+        let older = self.chunks.partition_point(|chunk| chunk.arrival < time);
+        if let Some(Chunk { last, content: Content::Rows(place), .. }) = self.chunks.get(older) {
+            let early = |arrival| arrival < time.as_nanos();
+            let rows = blocks.arrivals(place).partition_point(place.rows.clone(), early);
+            if rows > 0 {
+                let sequence = blocks.sequences(place).get(place.rows.start + rows - 1);
+                return Some(Position { sequence: sequence.cast_unsigned(), ..*last });
+            }
+        }
+        let in_memory = older.checked_sub(1).map(|before| self.chunks[before].last);
+        let older = self.extents.partition_point(|extent| extent.arrival < time);
+        let on_disk = older.checked_sub(1).map(|before| self.extents[before].last);
+        in_memory.max(on_disk).max(self.dropped_only_before(time).then_some(self.low))
+    }
+}

@@ -1,0 +1,140 @@
+//! One producer on one leg.
+
+use std::sync::Arc;
+
+use streamgrid_model::{Channels, Timestamp};
+
+use super::sieve::{Draft, Tag};
+use crate::{
+    Position, Span, SpanKind,
+    frame::{FeedId, LegId},
+    log::{Blocks, Extent, Times, Track, Traffic},
+};
+
+/// How far a feed has been drafted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Drafted {
+    /// To the end of its track.
+    All,
+    /// Until the draft was full.
+    Part,
+    /// Up to rows that are only on disk.
+    Cold,
+}
+
+/// What all the feeds of a reader have in common.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Setting {
+    /// The log is the producers' own.
+    pub(super) own: bool,
+    pub(super) on_disk: bool,
+    /// The event times that can match.
+    pub(super) times: Times,
+}
+
+#[derive(Debug)]
+pub(super) struct Feed {
+    pub(super) id: FeedId,
+    pub(super) leg: LegId,
+    /// How far the track has been read.
+    pub(super) read: Position,
+    /// The head that was announced. Whoever reads only that far must not be kept waiting.
+    pub(super) head: Position,
+    /// If the start was found by arrival, which on disk is rough: the arrival that was asked for.
+    pub(super) since: Option<Timestamp>,
+    /// How far the pass over a segment is to take it, while it is in one.
+    pub(super) goal: Option<Position>,
+    /// Absent if the producer's view leaves nothing to cut.
+    pub(super) channels: Option<Arc<Channels>>,
+    pub(super) traffic: Arc<Traffic>,
+    /// Whether someone's merge may be waiting for this feed's progress.
+    pub(super) prompt: bool,
+    /// The track's status, as last sent.
+    pub(super) status: Option<SpanKind>,
+}
+
+impl Feed {
+    /// Drafts what is new on the track, as far as that needs no disk.
+    pub(super) fn draft(
+        &mut self,
+        track: &Track,
+        blocks: &Blocks,
+        setting: Setting,
+        draft: &mut Draft,
+    ) -> Drafted {
+        if self.goal.is_some() {
+            return Drafted::Cold;
+        }
+        self.miss(track.low, setting, draft);
+        if setting.own && setting.on_disk && self.read.incarnation < track.high.incarnation {
+            self.miss(track.forgotten(self.read).unwrap_or_default(), setting, draft);
+        }
+        while self.read < track.hot {
+            match track.extent_after(self.read) {
+                Some(extent) if extent.after <= self.read => {
+                    if !self.skip(extent, setting, draft) {
+                        return Drafted::Cold;
+                    }
+                }
+                next => {
+                    self.miss(next.map_or(track.hot, |e| e.after.min(track.hot)), setting, draft)
+                }
+            }
+        }
+        while self.read < track.high {
+            if draft.is_full() {
+                return Drafted::Part;
+            }
+            let (span, place) =
+                track.read(self.read, |place| draft.room(blocks.bytes_per_row(place)), blocks);
+            if let Some(place) = place {
+                draft.add_rows(span.rows * blocks.bytes_per_row(&place), |rows| {
+                    blocks.read(place, rows)
+                });
+            }
+            self.send(span, false, draft);
+        }
+        if self.status != track.status {
+            let kind = track.status.unwrap_or(SpanKind::Rows);
+            let position = if kind == SpanKind::End { track.high } else { self.read };
+            self.send(Span::at(kind, position), true, draft);
+        }
+        Drafted::All
+    }
+
+    /// Moves past an extent that continues the feed, if it can have no wanted row.
+    pub(super) fn skip(&mut self, extent: &Extent, setting: Setting, draft: &mut Draft) -> bool {
+        let early = extent.last <= self.head && Some(extent.arrival) < self.since;
+        let unwanted = early || !extent.times.overlaps(setting.times);
+        if unwanted {
+            self.send(Span::empty(SpanKind::Rows, self.read, extent.last), false, draft);
+        }
+        unwanted
+    }
+
+    /// Moves on to `position`, over rows that the log does not have.
+    pub(super) fn miss(&mut self, position: Position, setting: Setting, draft: &mut Draft) {
+        if self.read < position {
+            // What a producer has dropped is lost. What a republisher lacks is only a hole.
+            let span = if setting.own {
+                Span::empty(SpanKind::Lost, self.read, position)
+            } else {
+                Span::at(SpanKind::Rows, position)
+            };
+            self.send(span, true, draft);
+        }
+    }
+
+    pub(super) fn send(&mut self, span: Span, urgent: bool, draft: &mut Draft) {
+        let status = matches!(span.kind, SpanKind::Stalled | SpanKind::End).then_some(span.kind);
+        let prompt = urgent
+            || self.prompt
+            || span.kind != SpanKind::Rows
+            || status != self.status
+            || (span.after < self.head && self.head <= span.through);
+        let tag = || Tag { channels: self.channels.clone(), traffic: self.traffic.clone() };
+        draft.add_span(self.id, span, prompt, tag);
+        self.read = self.read.max(span.through);
+        self.status = status;
+    }
+}
