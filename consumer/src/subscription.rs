@@ -44,20 +44,21 @@ impl Subscription {
     pub fn start(
         opening: Opening,
         grid: Arc<dyn Grid>,
-        stop: oneshot::Receiver<Status>,
+        mut stop: oneshot::Receiver<Status>,
     ) -> (Self, SubscriberHandle) {
         let Opening { results, merge, bookmark, snapshot, forgotten, limit } = opening;
         let (subscriber, handle) = Subscriber::new(merge, grid);
         let (output, releases) = mpsc::channel(2);
         let task = tokio::spawn(async move {
             tokio::select! {
-                biased;
-                Ok(reason) = stop => reason,
-                ended = subscriber.run(output) => match ended {
-                    Err(error) => failed(error),
-                    Ok(()) => Status::unavailable("the node has stopped the subscription"),
-                },
-            }
+                            biased;
+                            Ok(reason) = &mut stop => reason,
+                            ended = subscriber.run(output) => match ended {
+                                Err(error) => failed(error),
+                                // The reason is sent before the handle is dropped, but may be noticed later.
+            Ok(()) => stop.try_recv().unwrap_or_else(|_| Status::unavailable("the node has stopped the subscription")),
+                            },
+                        }
         });
         let subscription = Self {
             results,
