@@ -3,7 +3,9 @@
 Usage: python consumer.py [ADDR [COUNT]]
 """
 
+import random
 import sys
+import time
 from collections.abc import Iterator
 from itertools import islice
 
@@ -17,11 +19,21 @@ QUERY = "SELECT host, load * 100 AS percent FROM cpu WHERE load > 0.75"
 
 def rows(channel: grpc.Channel) -> Iterator[Row]:
     request = SubscribeRequest(sql=QUERY, start=START_EARLIEST)
-    for response in SubscribeServiceStub(channel).Subscribe(request):
-        if response.HasField("notice"):
-            # Rows are delayed or lost: silence alone would look like a quiet grid.
-            print(f"notice: {response.notice.message}", file=sys.stderr)
-        yield from response.rows.rows
+    while True:
+        try:
+            for response in SubscribeServiceStub(channel).Subscribe(request):
+                if response.HasField("notice"):
+                    # Rows are delayed or lost: silence alone would look like a quiet grid.
+                    print(f"notice: {response.notice.message}", file=sys.stderr)
+                yield from response.rows.rows
+                # The token now covers those rows. Store it, and a later run can go on from here.
+                progress = response.progress
+                request.resume = (b"" if progress.whole else request.resume) + progress.token
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.UNAVAILABLE or not request.resume:
+                raise
+            print(f"reconnecting: {error.details()}", file=sys.stderr)
+        time.sleep(random.uniform(0.5, 1))
 
 
 def main(address: str, count: int | None) -> None:
