@@ -1,7 +1,7 @@
 //! `republisher` and `producer`.
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use streamgrid_model::{DataType, Field, Value};
 use streamgrid_proto::v1::{
     Publisher, PublisherKind, PublisherState, remove_producers_request::Producers,
@@ -39,12 +39,12 @@ pub(crate) enum Producer {
     /// List the producers, with the closed ones that still hold rows
     List(List),
     /// Give up on producers that will not come back, so that nobody waits for them
+    #[command(group = ArgGroup::new("which").args(["name", "node"]).required(true))]
     Remove {
         /// The producer's name, in any table
-        #[arg(required_unless_present = "node")]
         name: Option<String>,
         /// All the producers of this node
-        #[arg(long, conflicts_with = "name")]
+        #[arg(long)]
         node: Option<String>,
     },
 }
