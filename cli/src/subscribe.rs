@@ -76,7 +76,7 @@ impl Subscribe {
 
         let ended = tokio::select! {
             ended = job.follow(self.rows) => ended,
-            () = signals.next() => timeout(GRACE, job.flush()).await.unwrap_or(Ok(())),
+            () = signals.next() => job.stop().await,
         };
         let saved = job.save();
         match ended {
@@ -142,6 +142,14 @@ impl Job {
                 None => return Ok(()),
             }
         }
+    }
+
+    async fn stop(&mut self) -> Result<()> {
+        timeout(GRACE, self.flush()).await.unwrap_or_else(|_| {
+            note("stopped while stdout was not being read; its last line may be cut short");
+            self.losses.cut_short();
+            Ok(())
+        })
     }
 
     /// The file learns of a token only here, once the rows that it covers have left the process.

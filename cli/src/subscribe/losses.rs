@@ -24,6 +24,11 @@ impl Losses {
         }
     }
 
+    /// Rows that had arrived were not written.
+    pub(super) fn cut_short(&mut self) {
+        self.gap = true;
+    }
+
     /// A new stream reports anew the stalls that last.
     pub(super) fn connection(&mut self, change: &Connection) {
         self.disconnected = matches!(change, Connection::Lost(_));

@@ -3,9 +3,10 @@
 use std::{
     fs,
     io::Read,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
 };
 
+use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 
 use super::numbers;
@@ -21,6 +22,17 @@ fn place() -> (TempDir, String) {
 
 fn resume(node: &Server, file: &str, options: &[&str]) -> Process {
     node.client(&[&["subscribe", QUERY, "--resume", file], options].concat())
+}
+
+/// It ends by itself once the test has dropped its pipes and its node.
+fn piped(node: &Server, file: &str, from: &str) -> Child {
+    Command::new(env!("CARGO_BIN_EXE_streamgrid"))
+        .args(["subscribe", QUERY, "--resume", file, "--from", from, "--retry-for", "0"])
+        .args(["--server", &node.address])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 #[test]
@@ -73,17 +85,29 @@ fn a_signal_repeats_nothing_and_a_crash_loses_nothing() {
 fn rows_that_a_closed_pipe_did_not_take_come_again() {
     let (node, (_directory, file)) = (Server::up(), place());
     node.sql(TICKS);
-    let mut consumer = Command::new(env!("CARGO_BIN_EXE_streamgrid"))
-        .args(["subscribe", QUERY, "--resume", &file, "--server", &node.address])
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut consumer = piped(&node, &file, "now");
     consumer.stdout = None;
     consumer.stderr.as_mut().unwrap().read_exact(&mut [0; "subscribed".len()]).unwrap();
     node.publish_all("ticks", "east", "site = 'east'", "n\n1\n2\n");
     assert!(eventually(|| consumer.try_wait().unwrap().ok_or("it still runs".into())).success());
     assert_eq!(numbers(&resume(&node, &file, &["--limit", "2"]).exits(0).stdout), [1, 2]);
+}
+
+#[test]
+fn a_signal_with_a_stuck_reader_is_reported_and_loses_nothing() {
+    /// More than a pipe holds.
+    const PADDING: usize = 1 << 17;
+
+    let (node, (_directory, file)) = (Server::up(), place());
+    node.sql(TICKS);
+    node.publish_all("ticks", "long", "TRUE", &format!("site,n\n{},1\n", "x".repeat(PADDING)));
+    let mut consumer = piped(&node, &file, "earliest");
+    consumer.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    kill_process(Pid::from_child(&consumer), Signal::TERM).unwrap();
+    let status = eventually(|| consumer.try_wait().unwrap().ok_or("it still runs".into()));
+    assert_eq!(status.code(), Some(3));
+    assert_line(&std::io::read_to_string(consumer.stderr.unwrap()).unwrap(), &["cut short"]);
+    assert_eq!(numbers(&resume(&node, &file, &["--limit", "1"]).exits(0).stdout), [1]);
 }
 
 #[test]
