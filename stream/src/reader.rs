@@ -247,6 +247,7 @@ impl Reader {
             read: start.unwrap_or(Position::ZERO),
             head: track.high,
             since: by_arrival.then_some(leg.start.arrival),
+            floating: self.scan.latest && start >= Some(track.low),
             goal: None,
             traffic: track.traffic.clone(),
             channels: straddles.then(|| leg.channels.clone()),

@@ -10,6 +10,8 @@ mod answer;
 mod holders;
 mod pull;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -132,6 +132,29 @@ fn a_snapshot_goes_on_as_of_its_first_moment_and_every_later_row_follows() {
 }
 
 #[test]
+fn tokens_and_stored_rows_outlast_a_crash_of_the_whole_grid() {
+    let mut node = Server::up();
+    node.sql(TICKS);
+    let (history, latest) = (Place::new(), Place::new());
+    node.publish_all("ticks", "agent", "TRUE", "site,n\na,1\nb,1\nc,1\nd,1\n");
+    assert_eq!(history.take(&node, ALL, "earliest", 1, 0).ticks("a"), [1]);
+    node.restart(Signal::KILL);
+    node.publish_all("ticks", "agent", "TRUE", "site,n\nb,2\n");
+    assert_eq!(latest.take(&node, ALL, "latest", 1, 0).ticks("a"), [1]);
+    node.restart(Signal::KILL);
+    node.publish_all("ticks", "agent", "TRUE", "site,n\nc,2\nb,3\n");
+
+    let ticks = |consumer: Process| ["a", "b", "c", "d"].map(|site| consumer.ticks(site));
+    let rest = ticks(history.take(&node, ALL, "now", 6, 0));
+    assert_eq!(rest, [vec![], vec![1, 2, 3], vec![1, 2], vec![1]]);
+    let rest = ticks(latest.take(&node, ALL, "now", 5, 0));
+    assert_eq!(rest, [vec![], vec![2, 3], vec![1, 2], vec![1]]);
+    let mut query = node.client(&["query", "--latest", ALL]);
+    assert!(query.wait().success());
+    assert_eq!(ticks(query), [[1], [3], [2], [1]]);
+}
+
+#[test]
 fn the_rest_of_a_snapshot_that_has_expired_is_a_gap() {
     let node = Server::up();
     node.sql(&format!("{TICKS} WITH (retention_bytes = '64 KiB')"));

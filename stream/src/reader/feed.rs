@@ -42,6 +42,9 @@ pub(super) struct Feed {
     pub(super) head: Position,
     /// If the start was found by arrival, which on disk is rough: the arrival that was asked for.
     pub(super) since: Option<Timestamp>,
+    /// Nothing has been sent, and rows that expire before anything is are no loss: the latest rows are
+    /// then those of a moment later.
+    pub(super) floating: bool,
     /// How far the pass over a segment is to take it, while it is in one.
     pub(super) goal: Option<Position>,
     /// Absent if the producer's view leaves nothing to cut.
@@ -65,7 +68,7 @@ impl Feed {
         if self.goal.is_some() {
             return Drafted::Cold;
         }
-        self.miss(track.low, setting, draft);
+        self.miss(track.low, Setting { own: setting.own && !self.floating, ..setting }, draft);
         if setting.own && setting.on_disk && self.read.incarnation < track.high.incarnation {
             self.miss(track.forgotten(self.read).unwrap_or_default(), setting, draft);
         }
@@ -136,5 +139,6 @@ impl Feed {
         draft.add_span(self.id, span, prompt, tag);
         self.read = self.read.max(span.through);
         self.status = status;
+        self.floating = false;
     }
 }

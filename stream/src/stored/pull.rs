@@ -77,6 +77,8 @@ struct Pull {
     feeds: HashMap<FeedId, usize>,
     /// A leg is done as soon as its `low` is known.
     probing: bool,
+    /// The source leaves out superseded rows, and the ranges that have only such.
+    latest: bool,
     unanswered: usize,
     unfinished: usize,
     /// Legs that are done, and that the source does not know to be.
@@ -106,7 +108,12 @@ impl Pull {
             if let Some(&index) = self.feeds.get(&feed)
                 && self.outcomes[index].ending.is_none()
             {
-                self.outcomes[index].receive(span, rows, &mut output);
+                let outcome = &mut self.outcomes[index];
+                // A log may have dropped rows since it announced its start.
+                if !self.latest && outcome.low >= outcome.reached {
+                    outcome.low = outcome.low.max(Some(span.after));
+                }
+                outcome.receive(span, rows, &mut output);
                 self.end_if_done(index);
             }
         }
@@ -149,7 +156,6 @@ impl Outcome {
     fn receive(&mut self, span: Span, mut rows: Slice, output: &mut Output) {
         let Some(producer) = &self.producer else { return };
         let (after, through) = (span.after, span.through.min(self.head));
-        self.low.get_or_insert(after);
         self.reached = self.reached.max(Some(through));
         match span.kind {
             SpanKind::Rows if after < through => {
@@ -181,6 +187,7 @@ pub(super) async fn from_link(
     let mut pull = Pull {
         feeds: HashMap::default(),
         probing: output.is_none(),
+        latest,
         unanswered: outcomes.len(),
         unfinished: outcomes.len(),
         closed: Vec::new(),
