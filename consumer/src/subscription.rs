@@ -50,15 +50,14 @@ impl Subscription {
         let (subscriber, handle) = Subscriber::new(merge, grid);
         let (output, releases) = mpsc::channel(2);
         let task = tokio::spawn(async move {
-            tokio::select! {
-                            biased;
-                            Ok(reason) = &mut stop => reason,
-                            ended = subscriber.run(output) => match ended {
-                                Err(error) => failed(error),
-                                // The reason is sent before the handle is dropped, but may be noticed later.
-            Ok(()) => stop.try_recv().unwrap_or_else(|_| Status::unavailable("the node has stopped the subscription")),
-                            },
-                        }
+            let ended = tokio::select! {
+                biased;
+                Ok(reason) = &mut stop => return reason,
+                ended = subscriber.run(output) => ended,
+            };
+            // The reason is sent before the handle is dropped, but may be noticed later.
+            let reason = ended.err().map(failed).or_else(|| stop.try_recv().ok());
+            reason.unwrap_or_else(|| Status::unavailable("the node has stopped the subscription"))
         });
         let subscription = Self {
             results,
