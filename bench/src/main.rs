@@ -1,26 +1,32 @@
 //! Streamgrid against its peers, on the same rows in the same run.
 
+mod durable;
+mod failover;
+mod history;
 mod nats;
 mod probe;
 mod process;
 mod relay;
 mod report;
+mod transfer;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use report::Report;
+use failover::Fault;
+use report::{Report, Unit};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Runs Streamgrid and a peer alternately, checks what each delivered, and prints the ratio.
+/// Runs Streamgrid and a peer alternately, checks what each delivered, and prints the ratio. Above 1,
+/// Streamgrid is better.
 #[derive(Parser)]
 struct Options {
     scenario: Scenario,
-    /// Rows in each run.
-    #[arg(long, default_value_t = 3_000_000, value_parser = clap::value_parser!(u64).range(1..))]
-    rows: u64,
+    /// Rows in each run [default: depends on the scenario]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1000..))]
+    rows: Option<u64>,
     /// Runs of each system. The medians are compared.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -34,15 +40,45 @@ enum Scenario {
     /// One publisher, one row per call, to one subscriber. Ours passes through a republisher on a
     /// second node; the peer is one core NATS server.
     Relay,
+    /// One row per call to disk, and on to a subscriber. The peer is JetStream's file store.
+    Durable,
+    /// The longest pause when a relay is killed. The peer is a NATS hub between two leaf nodes.
+    Failover,
+    /// The longest pause when a relay is frozen, against the target of 5 s.
+    FailoverSilent,
+    /// A node's peak memory over writing and querying a history, against that for a tenth of it.
+    History,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Options { scenario: Scenario::Relay, rows, runs, json } = Options::parse();
-    let binary = process::build_streamgrid()?;
-    let mut report = Report::new("relay", "rows/s", nats::version()?);
+    let Options { scenario, rows, runs, json } = Options::parse();
+    let binary = &process::build_streamgrid()?;
+    let (name, unit, peer, usual_rows) = match scenario {
+        Scenario::Relay => ("relay", Unit::RowsPerSecond, nats::version()?, 3_000_000),
+        Scenario::Durable => ("durable", Unit::RowsPerSecond, nats::version()?, 1_000_000),
+        Scenario::Failover => ("failover", Unit::Milliseconds, nats::version()?, 100_000),
+        Scenario::FailoverSilent => {
+            ("failover-silent", Unit::Milliseconds, "the target".into(), 200_000)
+        }
+        Scenario::History => ("history", Unit::Mebibytes, "a tenth of the rows".into(), 50_000_000),
+    };
+    let (mut report, rows) = (Report::new(name, unit, peer), rows.unwrap_or(usual_rows));
     for _ in 0..runs {
-        report.add(relay::ours(&binary, rows).await?, relay::peer(rows).await?);
+        let (ours, peer) = match scenario {
+            Scenario::Relay => (relay::ours(binary, rows).await?, relay::peer(rows).await?),
+            Scenario::Durable => (durable::ours(binary, rows).await?, durable::peer(rows).await?),
+            Scenario::Failover => {
+                (failover::ours(binary, rows, Fault::Crash).await?, failover::peer(rows).await?)
+            }
+            Scenario::FailoverSilent => {
+                (failover::ours(binary, rows, Fault::Silence).await?, 5000.0)
+            }
+            Scenario::History => {
+                (history::peak(binary, rows).await?, history::peak(binary, rows / 10).await?)
+            }
+        };
+        report.add(ours, peer);
     }
     report.print(json);
     Ok(())

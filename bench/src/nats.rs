@@ -12,7 +12,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::process::Server;
+use crate::{
+    probe::Probe,
+    process::{Server, scratch},
+};
 
 const BUFFER: usize = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -30,17 +33,23 @@ pub(crate) fn version() -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).trim().replace(':', ""))
 }
 
-/// Starts a server with its default settings, on a free loopback port.
-pub(crate) fn start() -> Result<Server> {
-    let mut command = command();
-    command.args(["--addr", "127.0.0.1", "--port", "-1"]).stderr(Stdio::piped());
-    Server::start(&mut command, |child| child.stderr.take(), "Listening for client connections on ")
+/// Starts a server on a free loopback port, with default settings but for `config`.
+pub(crate) fn start(config: &str) -> Result<Server> {
+    let (mut command, directory) = (command(), scratch()?);
+    std::fs::write(
+        directory.path().join("conf"),
+        format!("host: 127.0.0.1\nport: -1\n{config}\n"),
+    )?;
+    command.args(["--config", "conf"]).stderr(Stdio::piped());
+    let marker = "Listening for client connections on ";
+    Server::start(&mut command, directory, |child| child.stderr.take(), marker)
 }
 
 pub(crate) struct Connection {
     reader: BufReader<TcpStream>,
     writer: BufWriter<TcpStream>,
     line: Vec<u8>,
+    payload: Vec<u8>,
 }
 
 impl Connection {
@@ -50,8 +59,12 @@ impl Connection {
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
         let reader = BufReader::with_capacity(BUFFER, stream.try_clone()?);
-        let mut connection =
-            Self { reader, writer: BufWriter::with_capacity(BUFFER, stream), line: Vec::new() };
+        let mut connection = Self {
+            reader,
+            writer: BufWriter::with_capacity(BUFFER, stream),
+            line: Vec::new(),
+            payload: Vec::new(),
+        };
         connection.writer.write_all(b"CONNECT {\"verbose\":false,\"pedantic\":false}\r\n")?;
         connection.sync()?;
         Ok(connection)
@@ -62,16 +75,43 @@ impl Connection {
         self.sync()
     }
 
-    /// Queues one message, on the subject that has these tokens.
-    pub(crate) fn publish(&mut self, tokens: &[&str], payload: &[u8]) -> Result<()> {
-        self.writer.write_all(b"PUB")?;
-        for (index, token) in tokens.iter().enumerate() {
-            self.writer.write_all(if index == 0 { b" " } else { b"." })?;
-            self.writer.write_all(token.as_bytes())?;
+    /// Queues the probe with this number, on one of twelve subjects: NATS is faster with few. `reply`
+    /// is empty, or a space and a subject.
+    pub(crate) fn publish(&mut self, n: u64, reply: &str) -> Result<()> {
+        let probe = Probe::nth(n);
+        self.payload.clear();
+        probe.encode(&mut self.payload)?;
+        for part in ["PUB ntp.", probe.from, ".", probe.tool, reply] {
+            self.writer.write_all(part.as_bytes())?;
         }
-        write!(self.writer, " {}\r\n", payload.len())?;
-        self.writer.write_all(payload)?;
+        write!(self.writer, " {}\r\n", self.payload.len())?;
+        self.writer.write_all(&self.payload)?;
         Ok(self.writer.write_all(b"\r\n")?)
+    }
+
+    /// Queues any message.
+    pub(crate) fn send(&mut self, subject: &str, reply: &str, text: &str) -> Result<()> {
+        Ok(write!(self.writer, "PUB {subject} {reply} {}\r\n{text}\r\n", text.len())?)
+    }
+
+    /// Calls JetStream's API. The connection must have subscribed to `reply`.
+    pub(crate) fn request(
+        &mut self,
+        subject: &str,
+        reply: &str,
+        body: &serde_json::Value,
+    ) -> Result<()> {
+        self.send(subject, reply, &body.to_string())?;
+        self.flush()?;
+        let mut answer = Vec::new();
+        self.receive(&mut answer)?;
+        let answer: serde_json::Value = serde_json::from_slice(&answer)?;
+        ensure!(answer.get("error").is_none(), "{subject}: {answer}");
+        Ok(())
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        Ok(self.writer.flush()?)
     }
 
     /// Waits until the server has handled all that was sent.

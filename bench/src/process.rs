@@ -7,6 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub(crate) use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+use tempfile::TempDir;
 
 /// Builds the `streamgrid` binary in this program's own profile, so that no stale one is measured.
 pub(crate) fn build_streamgrid() -> Result<PathBuf> {
@@ -28,10 +31,16 @@ pub(crate) fn build_streamgrid() -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name("streamgrid"))
 }
 
+/// A working directory beside this program, since `/tmp` may not be a disk.
+pub(crate) fn scratch() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(std::env::current_exe()?.with_file_name(""))?)
+}
+
 /// A running server.
 pub(crate) struct Server {
     child: Child,
     pub(crate) address: String,
+    _directory: TempDir,
 }
 
 impl Server {
@@ -43,18 +52,22 @@ impl Server {
             .args(["--listen", "127.0.0.1:0"])
             .env("RUST_LOG", "error")
             .stdout(Stdio::piped());
-        Self::start(&mut command, |child| child.stdout.take(), "listening on ")
+        Self::start(&mut command, scratch()?, |child| child.stdout.take(), "listening on ")
     }
 
     /// Starts a server that names its address after `marker`, in a line of its `output`.
     pub(crate) fn start<R: Read + Send + 'static>(
         command: &mut Command,
+        directory: TempDir,
         output: impl FnOnce(&mut Child) -> Option<R>,
         marker: &str,
     ) -> Result<Self> {
         let program = command.get_program().display().to_string();
-        let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
-        let mut server = Self { child, address: String::new() };
+        let child = command
+            .current_dir(&directory)
+            .spawn()
+            .with_context(|| format!("cannot start {program}"))?;
+        let mut server = Self { child, address: String::new(), _directory: directory };
         let mut lines = BufReader::new(output(&mut server.child).context("no pipe")?)
             .lines()
             .map_while(Result::ok);
@@ -74,6 +87,25 @@ impl Server {
             String::from_utf8_lossy(&output.stderr)
         );
         Ok(output.stdout)
+    }
+
+    /// How many rows the grid's one consumer has had from this republisher.
+    pub(crate) fn rows_from(&self, binary: &Path, republisher: &str) -> Result<u64> {
+        let topology = self.run(binary, &["topology", "--counters", "--format", "json"])?;
+        let topology: serde_json::Value = serde_json::from_slice(&topology)?;
+        let leg = &topology["consumers"][0]["sources"][0];
+        Ok(leg["rows"].as_u64().filter(|_| leg["name"] == republisher).unwrap_or(0))
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// The most resident memory that it has had.
+    pub(crate) fn peak_mebibytes(&self) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(peak.context("the system does not tell peak memory")?.trim().parse::<f64>()? / 1024.0)
     }
 }
 

@@ -1,23 +1,40 @@
 //! The figures of one scenario.
 
-/// Rates, of which higher is better.
+/// What is measured. Only of a rate is more better.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    RowsPerSecond,
+    Milliseconds,
+    Mebibytes,
+}
+
+impl Unit {
+    fn symbol(self) -> &'static str {
+        match self {
+            Self::RowsPerSecond => "rows/s",
+            Self::Milliseconds => "ms",
+            Self::Mebibytes => "MiB",
+        }
+    }
+}
+
 pub(crate) struct Report {
     name: &'static str,
-    unit: &'static str,
+    unit: Unit,
     peer_name: String,
     ours: Vec<f64>,
     peer: Vec<f64>,
 }
 
 impl Report {
-    pub(crate) fn new(name: &'static str, unit: &'static str, peer_name: String) -> Self {
+    pub(crate) fn new(name: &'static str, unit: Unit, peer_name: String) -> Self {
         Self { name, unit, peer_name, ours: Vec::new(), peer: Vec::new() }
     }
 
     pub(crate) fn add(&mut self, ours: f64, peer: f64) {
         self.ours.push(ours);
         self.peer.push(peer);
-        eprintln!("run {}: ours {ours:.0}, peer {peer:.0} {}", self.ours.len(), self.unit);
+        eprintln!("run {}: ours {ours:.0}, peer {peer:.0} {}", self.ours.len(), self.unit.symbol());
     }
 
     pub(crate) fn print(mut self, json: bool) {
@@ -25,12 +42,15 @@ impl Report {
             runs.sort_by(f64::total_cmp);
             let median = f64::midpoint(runs[(runs.len() - 1) / 2], runs[runs.len() / 2]);
             let (least, most) = (runs[0], runs[runs.len() - 1]);
-            println!("{name:<24} {median:>10.0} {} (from {least:.0} to {most:.0})", self.unit);
+            println!(
+                "{name:<24} {median:>10.0} {} (from {least:.0} to {most:.0})",
+                self.unit.symbol()
+            );
             median
         };
         let ours = summarise("streamgrid", &mut self.ours);
         let peer = summarise(&self.peer_name, &mut self.peer);
-        let ratio = ours / peer;
+        let ratio = if self.unit == Unit::RowsPerSecond { ours / peer } else { peer / ours };
         println!("{}: {ratio:.2}x", self.name);
         if json {
             println!(
