@@ -1,7 +1,6 @@
 //! The commands and the library, when their node or its table changes under them.
 
 mod library;
-mod proxy;
 mod resume;
 
 use serde_json::{Value, json};

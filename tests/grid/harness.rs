@@ -1,6 +1,7 @@
 //! Starts grids, and waits for what they do. Whatever a test starts is killed when it is dropped.
 
 mod process;
+mod proxy;
 mod server;
 mod ticks;
 mod topology;
@@ -12,6 +13,7 @@ use std::{
 };
 
 pub(crate) use process::{Process, Signal};
+pub(crate) use proxy::Proxy;
 pub(crate) use server::{Grid, Server};
 pub(crate) use ticks::TICKS;
 pub(crate) use topology::{Source, Topology, names};

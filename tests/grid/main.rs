@@ -7,7 +7,9 @@
 // Clippy allows this in tests, but not in their helpers.
 #![allow(clippy::unwrap_used)]
 
+mod chaos;
 mod clients;
+mod counters;
 mod faults;
 mod flow;
 mod harness;

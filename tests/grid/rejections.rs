@@ -84,3 +84,21 @@ fn a_row_that_the_node_refuses_keeps_its_line() {
     assert_line(&output.stderr, &["line 20004, column ts:", "max_future"]);
     assert_eq!(node.topology().publisher("agent").counters.unwrap().rows, 20_001);
 }
+
+/// Field case J.
+#[test]
+fn a_key_that_never_repeats_is_stopped_at_its_producer() {
+    let node = Server::up();
+    node.sql("CREATE TABLE cpu (host TEXT, pid BIGINT, PRIMARY KEY (host, pid)) WITH (max_channels = 10000)");
+    let leaky = node.publish("cpu", "leaky", "host = 'a'");
+    leaky.write(&format!(
+        "pid\n{}1\n",
+        String::from_iter((1..=100_000).map(|pid| format!("{pid}\n")))
+    ));
+    node.publish_all("cpu", "other", "host = 'b'", "pid\n200000\n");
+    assert_line(&leaky.exits(3).stderr, &["10002", "pid", "producer leaky", "max_channels, 10000"]);
+
+    // Its known channels carry on too.
+    let stored = node.client(&["query", "SELECT pid FROM cpu"]).exits(0).stdout;
+    assert_eq!(stored.lines().count(), 10_002);
+}

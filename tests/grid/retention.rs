@@ -1,6 +1,8 @@
 //! What happens when rows expire.
 
-use crate::harness::{Grid, Signal, TICKS, assert_line, equal, eventually, names};
+use crate::harness::{
+    Grid, Process, Proxy, Server, Signal, TICKS, assert_line, equal, eventually, names,
+};
 
 #[test]
 fn a_producer_keeps_its_name_while_it_has_rows() {
@@ -94,4 +96,51 @@ fn a_stopped_consumer_is_told_just_what_it_missed() {
     numbers.extend(stopped.gaps().iter().flat_map(|notice| expired(notice).expect(notice)));
     numbers.sort();
     assert!(numbers.into_iter().eq(1..=ROWS), "some rows came twice, or went unreported");
+}
+
+/// Field case E.
+#[test]
+fn a_cut_link_loses_only_what_has_expired() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    for storage in [&["--memory"][..], &[]] {
+        let registry = Server::registry();
+        let mut source =
+            Server::start(&[&["node", "--registry", &registry.address], storage].concat());
+        let link = runtime.block_on(Proxy::start(&source.address));
+        source.restart_with(&["--advertise", &link.address]);
+        let far = Server::node("far", &registry);
+        // Room for about 1,000 rows of 1 kB.
+        far.sql("CREATE TABLE ticks (site TEXT PRIMARY KEY, n BIGINT, padding TEXT) WITH (retention_bytes = '1 MiB')");
+        let [near, mut consumer] =
+            [&source, &far].map(|node| node.subscribe("SELECT site, n FROM ticks", "now"));
+        let producer = source.publish("ticks", "east", "site = 'east'");
+        producer.write("n,padding\n");
+        let publish_unheard = |consumer: &Process, numbers: std::ops::RangeInclusive<u64>| {
+            link.cut(false);
+            eventually(|| {
+                equal(
+                    consumer.notices().last().is_some_and(|last| last.contains("are delayed")),
+                    true,
+                )
+            });
+            for n in numbers {
+                producer.write(&format!("{n},{n:01000}\n"));
+                if n % 50 == 0 {
+                    near.await_ticks("east", 1..=n);
+                }
+            }
+            link.cut(true);
+        };
+
+        publish_unheard(&consumer, 1..=800);
+        consumer.await_ticks("east", 1..=800);
+        eventually(|| equal(consumer.notices().len(), 2));
+        assert_eq!(consumer.gaps(), [""; 0]);
+
+        publish_unheard(&consumer, 801..=2300);
+        let lost = expired(&consumer.await_stderr(&["expired"])).unwrap();
+        assert!(*lost.start() == 801 && (1200..1500).contains(lost.end()), "{lost:?}");
+        let rest = Vec::from_iter((1..=2300).filter(|n| !lost.contains(n)));
+        eventually(|| equal(consumer.ticks("east"), &*rest));
+    }
 }

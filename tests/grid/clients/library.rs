@@ -8,8 +8,8 @@ use streamgrid_client::{
 };
 use tokio::time::timeout;
 
-use super::{proxy::Proxy, stored};
-use crate::harness::{Grid, Server, Signal, TICKS, equal, eventually};
+use super::stored;
+use crate::harness::{Grid, Proxy, Server, Signal, TICKS, equal, eventually};
 
 async fn soon<T>(work: impl Future<Output = T>) -> T {
     timeout(Duration::from_secs(60), work).await.unwrap()

@@ -90,6 +90,12 @@ impl Server {
         self.start_again();
     }
 
+    /// Stops it, and starts it again with more arguments.
+    pub(crate) fn restart_with(&mut self, args: &[&str]) {
+        self.args.extend(args.iter().map(ToString::to_string));
+        self.restart(Signal::TERM);
+    }
+
     /// Starts a client of this server.
     pub(crate) fn client(&self, args: &[&str]) -> Process {
         Process::start(&[args, &["--server", &self.address]].concat())

@@ -13,15 +13,15 @@ use tokio::{
 };
 
 /// It ends with the runtime.
-pub(super) struct Proxy {
-    pub(super) address: String,
+pub(crate) struct Proxy {
+    pub(crate) address: String,
     muted: Arc<AtomicBool>,
     /// Every change breaks the connections.
     open: watch::Sender<bool>,
 }
 
 impl Proxy {
-    pub(super) async fn start(node: &str) -> Self {
+    pub(crate) async fn start(node: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let (open, mut changes) = watch::channel(true);
@@ -46,12 +46,12 @@ impl Proxy {
     }
 
     /// Until the next cut, the node hears its clients and they do not hear it.
-    pub(super) fn mute(&self) {
+    pub(crate) fn mute(&self) {
         self.muted.store(true, SeqCst);
     }
 
     /// Breaks the connections, and takes new ones or not.
-    pub(super) fn cut(&self, then_open: bool) {
+    pub(crate) fn cut(&self, then_open: bool) {
         self.open.send_replace(then_open);
     }
 }
