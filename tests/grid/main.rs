@@ -12,6 +12,7 @@ mod clients;
 mod counters;
 mod faults;
 mod flow;
+mod formats;
 mod harness;
 mod planning;
 mod queries;

@@ -22,7 +22,7 @@ fn producers_log(node: &Server) -> PathBuf {
     tables.next().unwrap().unwrap().path().join("producers")
 }
 
-fn copy(from: &Path, to: &Path) {
+pub(crate) fn copy(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-Rp").args([from, to]).status().unwrap().success());
 }
 
