@@ -1,6 +1,6 @@
 //! Opening and retiring this node's producers.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use streamgrid_model::{
     Table, sql,
@@ -9,10 +9,14 @@ use streamgrid_model::{
 use streamgrid_producer::{Admission, Producers, Session};
 use streamgrid_proto::{peer, v1};
 use streamgrid_stream::{Producer, blocking, now};
-use tonic::Status;
+use tokio::time::{Instant, sleep};
+use tonic::{Code, Status};
 use uuid::Uuid;
 
 use super::{Host, State, dropped, made_up_name};
+
+/// How long a new producer waits for a registry that is restarting.
+const REGISTERING: Duration = Duration::from_secs(3);
 
 /// An agent's open producer.
 #[derive(Debug)]
@@ -51,7 +55,13 @@ impl Host {
         let session = match open_session()? {
             Some(session) => session,
             None => {
-                self.register(&table, &name, open.view).await?;
+                let deadline = Instant::now() + REGISTERING;
+                while let Err(status) = self.register(&table, &name, open.view.clone()).await {
+                    if status.code() != Code::Unavailable || Instant::now() > deadline {
+                        return Err(status);
+                    }
+                    sleep(REGISTERING / 20).await;
+                }
                 open_session()?
                     .ok_or_else(|| Status::unavailable(format!("producer {name} is leaving")))?
             }
