@@ -109,8 +109,8 @@ impl Condition {
     /// The rows that satisfy both, unless that is past the size limit. To ask questions about a
     /// conjunction, use [`satisfiable`], which multiplies nothing out.
     pub fn and(&self, other: &Self) -> Option<Self> {
-        let product = boxes::product(&self.boxes, &other.boxes, &mut boxes::Budget::default())?;
-        let merged = boxes::merge(product);
+        let budget = &mut boxes::Budget::default();
+        let merged = boxes::merge(boxes::product(&self.boxes, &other.boxes, budget)?, budget);
         boxes::fit(&merged).then(|| Self::tidy(merged))
     }
 
@@ -140,7 +140,7 @@ impl Condition {
             return self.clone();
         }
         let projected = self.boxes.iter().map(|each| each.project(|column| table.is_key(column)));
-        Self::tidy(boxes::merge(projected.collect()))
+        Self::tidy(boxes::merge(projected.collect(), &mut boxes::Budget::default()))
     }
 
     /// The columns that it constrains, in ascending order.

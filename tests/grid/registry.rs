@@ -90,8 +90,15 @@ fn what_was_answered_survives_a_kill_amid_registrations() {
     assert_line(&registry.sql("SHOW TABLES").stdout, &["ticks", "retention = '2 hours'"]);
     node.process.signal(Signal::CONT);
 
-    agents.into_iter().for_each(|agent| _ = agent.exits(0));
+    // Whether or not a registration that was cut off was stored, it can be made again.
     await_attached(std::slice::from_ref(&node), 1);
+    for (mut agent, site) in agents.into_iter().zip(&sites[1..]) {
+        agent.close_stdin();
+        if !agent.wait().success() {
+            assert_line(&agent.stderr(), &["cannot reach the registry"]);
+            node.publish_all("ticks", site, &format!("site = '{site}'"), "n\n1\n2\n3\n");
+        }
+    }
     let consumer = node.subscribe(ALL, "earliest");
     sites.iter().for_each(|site| consumer.await_ticks(site, 1..=3));
 }
@@ -107,6 +114,8 @@ fn a_restored_catalog_takes_its_nodes_in_and_a_damaged_one_is_refused() {
     registry.start_again();
     node.restart(Signal::KILL);
     let consumer = node.subscribe(ALL, "now");
+    node.sql("ALTER TABLE ticks ADD late BIGINT");
+    let doomed = node.subscribe("SELECT n FROM ticks WHERE late > 0", "now");
 
     registry.stop(Signal::KILL);
     fs::write(&file, &copy).unwrap();
@@ -114,6 +123,7 @@ fn a_restored_catalog_takes_its_nodes_in_and_a_damaged_one_is_refused() {
     node.process.await_stderr(&["attached to the registry again"]);
     node.publish_all("ticks", "east", "site = 'east'", "n\n1\n2\n");
     consumer.await_ticks("east", 1..=2);
+    assert_line(&doomed.exits(1).stderr, &["no column `late`"]);
 
     registry.stop(Signal::TERM);
     fs::write(&file, &copy[..copy.len() / 2]).unwrap();
@@ -152,6 +162,33 @@ fn a_dead_nodes_republisher_moves_and_a_pinned_one_waits() {
     east.tick(301..=400);
     consumer.await_ticks("east", 1..=400);
     assert!(consumer.gaps().is_empty());
+}
+
+#[test]
+fn a_removed_producer_is_no_longer_waited_for() {
+    let Grid { nodes: [mut n1, n2, n3], registry: _registry } = Grid::start(TICKS);
+    let mut consumer = n3.subscribe(ALL, "now");
+    n1.publish_all("ticks", "east", "site = 'east'", "n\n1\n");
+    n2.publish_all("ticks", "west", "site = 'west'", "n\n1\n");
+    ["east", "west"].iter().for_each(|site| consumer.await_ticks(site, 1..=1));
+    let remove = |args: &[&str]| n3.client(&[&["producer", "remove"], args].concat());
+    assert_line(&remove(&["wesst"]).exits(1).stderr, &["no producer named wesst", "mean west?"]);
+
+    n1.stop(Signal::KILL);
+    consumer.await_stderr(&["the rows of east are delayed"]);
+    eventually(|| equal(n3.topology().nodes[0].alive, false));
+    assert_line(&remove(&["--node", "n1"]).exits(0).stderr, &["removed producer east"]);
+    consumer.await_stderr(&["east", "from its row 2 on"]);
+    remove(&["west"]).exits(0);
+    let topology = n3.topology();
+    assert_eq!((topology.nodes.len(), topology.publishers.len()), (2, 0));
+
+    // Their names are free, on a node that lived on and on one that returns after all.
+    n1.start_again();
+    n1.publish_all("ticks", "east", "site = 'east'", "n\n2\n");
+    n2.publish_all("ticks", "west", "site = 'west'", "n\n2\n");
+    ["east", "west"].iter().for_each(|site| consumer.await_ticks(site, 1..=2));
+    assert_eq!(n3.topology().publishers.len(), 2);
 }
 
 #[test]

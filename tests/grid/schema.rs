@@ -87,3 +87,23 @@ fn dropping_a_table_ends_all_that_uses_it() {
     producer.tick(21..=30);
     n3.subscribe("SELECT * FROM ticks", "earliest").await_ticks("east", 21..=30);
 }
+
+#[test]
+fn an_added_column_can_be_used_on_any_node_at_once() {
+    let grid = Grid::start(TICKS);
+    let [n1, n2, n3] = &grid.nodes;
+    n1.add_republisher("hub", "SELECT * FROM ticks", "n2");
+    n1.publish_all("ticks", "east", "site = 'east'", "n\n1\n");
+    n1.sql("ALTER TABLE ticks ADD COLUMN note TEXT, ADD ok BOOLEAN, SET (retention = '1 day')");
+    n3.publish_all("ticks", "west", "site = 'west'", "n,note\n2,new\n");
+    n2.add_republisher("plain", "SELECT * FROM ticks WHERE note IS NULL", "n3");
+    let rows = |filter| {
+        let query = format!("SELECT n, note FROM ticks WHERE {filter}");
+        n2.client(&["subscribe", &query, "--from", "earliest", "--limit", "1"])
+            .exits(0)
+            .rows::<Value>()
+    };
+    assert_eq!(rows("note IS NULL"), [json!({"n": 1, "note": null})]);
+    assert_eq!(rows("note = 'new'"), [json!({"n": 2, "note": "new"})]);
+    assert_points_at(n3, &["sql", "ALTER TABLE ticks DROP COLUMN ok"], "DROP", "ADD COLUMN");
+}

@@ -4,25 +4,38 @@ use std::mem;
 
 use super::{Condition, Conjunction, Constraint};
 
-/// How much may still be multiplied out, counted in cuts. Products are the only step whose result
-/// can outgrow its input, so one budget for all of them bounds the cost of an expression.
-pub(super) struct Budget(usize);
+/// What may still be spent on one expression.
+pub(super) struct Budget {
+    /// What may be multiplied out, in cuts. Products are the only step whose result can outgrow its input.
+    room: usize,
+    /// What may be looked at, in the [sizes](Conjunction::size) of boxes.
+    work: usize,
+}
 
 impl Default for Budget {
     fn default() -> Self {
-        Self(4 * Condition::MAX_CUTS)
+        Self { room: 4 * Condition::MAX_CUTS, work: 16 * Condition::MAX_CUTS }
     }
 }
 
 impl Budget {
-    pub(super) const SPENT: Self = Self(0);
-
     /// What a box costs besides its cuts.
     const PER_BOX: usize = 64;
 
+    pub(super) fn end_products(&mut self) {
+        self.room = 0;
+    }
+
+    /// Pays for going over `boxes` so many `times`, unless that is more than is left.
+    pub(super) fn visit(&mut self, boxes: &[Conjunction], times: usize) -> Option<()> {
+        let size: usize = boxes.iter().map(Conjunction::size).sum();
+        self.work = self.work.saturating_sub(size.saturating_mul(times));
+        (self.work > 0).then_some(())
+    }
+
     fn spend(&mut self, on: &Conjunction) -> Option<()> {
-        self.0 = self.0.saturating_sub(Self::PER_BOX + on.count_cuts());
-        (self.0 > 0).then_some(())
+        self.room = self.room.saturating_sub(Self::PER_BOX + on.count_cuts());
+        (self.room > 0).then_some(())
     }
 }
 
@@ -46,15 +59,19 @@ pub(super) fn product(
     right: &[Conjunction],
     budget: &mut Budget,
 ) -> Option<Vec<Conjunction>> {
+    budget.visit(right, left.len())?;
     let parts = left.iter().flat_map(|a| right.iter().filter_map(|b| a.intersection(b)));
     parts.map(|part| budget.spend(&part).map(|()| part)).collect()
 }
 
-/// The same rows, with no two boxes that differ in just one column.
-pub(super) fn merge(mut boxes: Vec<Conjunction>) -> Vec<Conjunction> {
+/// The same rows, with no two boxes that differ in just one column, as far as the budget goes.
+pub(super) fn merge(mut boxes: Vec<Conjunction>, budget: &mut Budget) -> Vec<Conjunction> {
     while boxes.len() > 1 {
         let before = boxes.len();
         for column in columns(&boxes) {
+            if budget.visit(&boxes, 1).is_none() {
+                return boxes;
+            }
             boxes = merge_along(column, boxes);
         }
         boxes.dedup();

@@ -68,6 +68,11 @@ impl Builder<'_> {
         let common = Conjunction::of(single.iter().flat_map(|part| part[0].constraints()));
         let mut result = self.settle(Vec::from_iter(common));
         for part in several {
+            if self.budget.visit(&result, 1).is_none() {
+                // Leaving out the other parts only adds rows.
+                self.inexact.get_or_insert(Inexact::TooLarge);
+                break;
+            }
             let product = boxes::product(&result, part, &mut self.budget).unwrap_or_else(|| {
                 let hulls = self.widen(&result).zip(self.widen(part));
                 Vec::from_iter(hulls.and_then(|(a, b)| a.intersection(&b)))
@@ -79,14 +84,14 @@ impl Builder<'_> {
 
     /// Brings a union within the size limit, exactly if merging is enough.
     fn settle(&mut self, union: Vec<Conjunction>) -> Vec<Conjunction> {
-        let merged = boxes::merge(union);
+        let merged = boxes::merge(union, &mut self.budget);
         if boxes::fit(&merged) { merged } else { Vec::from_iter(self.widen(&merged)) }
     }
 
     fn widen(&mut self, union: &[Conjunction]) -> Option<Conjunction> {
         self.inexact.get_or_insert(Inexact::TooLarge);
         // The result can no longer be exact, so it is not worth any more products.
-        self.budget = Budget::SPENT;
+        self.budget.end_products();
         boxes::hull(union)
     }
 }

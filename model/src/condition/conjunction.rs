@@ -64,6 +64,11 @@ impl Conjunction {
         self.0.iter().map(|constraint| constraint.values.cuts().len()).sum()
     }
 
+    /// The unit in which work on boxes is counted.
+    pub(super) fn size(&self) -> usize {
+        1 + self.0.len() + self.count_cuts()
+    }
+
     /// The box without the constraints on other columns than these.
     pub(super) fn project(&self, keep: impl Fn(usize) -> bool) -> Self {
         Self(self.0.iter().filter(|constraint| keep(constraint.column)).cloned().collect())
@@ -87,16 +92,23 @@ impl Conjunction {
     }
 
     pub(super) fn overlaps(&self, other: &Self) -> bool {
-        other.0.iter().all(|constraint| self.meets(constraint))
+        other.all(|constraint| self.meets(constraint))
     }
 
     pub(super) fn contains(&self, other: &Self) -> bool {
-        self.0.iter().all(|constraint| other.entails(constraint))
+        self.all(|constraint| other.entails(constraint))
     }
 
     /// Whether all its rows satisfy `constraint`, which is not full.
     pub(super) fn entails(&self, constraint: &Constraint) -> bool {
         self.get(constraint.column).is_some_and(|values| constraint.values.contains(values))
+    }
+
+    /// Long lists are tested last: many boxes may share one, and differ in something short.
+    fn all(&self, test: impl Fn(&Constraint) -> bool) -> bool {
+        let is_long = |constraint: &Constraint| constraint.values.cuts().len() > 16;
+        self.0.iter().all(|each| is_long(each) || test(each))
+            && self.0.iter().all(|each| !is_long(each) || test(each))
     }
 
     fn meets(&self, constraint: &Constraint) -> bool {

@@ -28,7 +28,7 @@ impl Effort {
         conditions: impl Iterator<Item = &'a Condition>,
         questions: usize,
     ) -> Self {
-        let size: usize = conditions.flat_map(Condition::boxes).map(size).sum();
+        let size: usize = conditions.flat_map(Condition::boxes).map(Conjunction::size).sum();
         Self(size.saturating_mul(Self::ROUNDS).saturating_mul(questions).saturating_add(Self::BASE))
     }
 
@@ -36,10 +36,6 @@ impl Effort {
         self.0 = self.0.saturating_sub(work);
         (self.0 > 0).then_some(())
     }
-}
-
-fn size(each: &Conjunction) -> usize {
-    1 + each.constraints().len() + each.count_cuts()
 }
 
 /// Whether some row may satisfy all of `all` and none of `none`. A no is certain. So is a yes, unless the
@@ -66,8 +62,8 @@ pub(super) fn search(all: &[&Condition], none: &[&Condition], effort: &mut Effor
     let mut stack = vec![(Conjunction::default(), all.as_slice(), obstacles)];
     while let Some((region, pending, mut obstacles)) = stack.pop() {
         // Two boxes are compared at the cost of the one with fewer cuts.
-        let extent = size(&region);
-        let comparison = |each: &Conjunction| each.constraints().len() + size(each).min(extent);
+        let extent = region.size();
+        let comparison = |each: &Conjunction| each.constraints().len() + each.size().min(extent);
         effort.spend(extent + obstacles.iter().copied().map(comparison).sum::<usize>())?;
         obstacles.retain(|obstacle| obstacle.overlaps(&region));
         if obstacles.iter().any(|obstacle| obstacle.contains(&region)) {
@@ -80,11 +76,11 @@ pub(super) fn search(all: &[&Condition], none: &[&Condition], effort: &mut Effor
             }
             None if obstacles.is_empty() => return Some(true),
             None => {
-                effort.spend(obstacles.iter().copied().map(size).sum())?;
+                effort.spend(obstacles.iter().copied().map(Conjunction::size).sum())?;
                 (split(region, &obstacles), pending)
             }
         };
-        effort.spend(parts.iter().map(|part| size(part) + obstacles.len() / 8).sum())?;
+        effort.spend(parts.iter().map(|part| part.size() + obstacles.len() / 8).sum())?;
         stack.extend(parts.into_iter().map(|part| (part, pending, obstacles.clone())));
     }
     Some(false)

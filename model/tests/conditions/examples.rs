@@ -1,8 +1,8 @@
 //! Cases that are easy to get wrong, the size limit, and bad messages.
 
 use streamgrid_model::{
-    BatchBuilder, Channels, Comparison, Condition, DataType, Expr, Field, Inexact, Timestamp,
-    Value, satisfiable, sql,
+    BatchBuilder, Channels, Comparison, Condition, DataType, Expr, Field, Inexact, Table,
+    Timestamp, Value, satisfiable, sql,
 };
 use streamgrid_proto::peer;
 
@@ -159,6 +159,15 @@ fn an_exponential_normal_form_is_never_built() {
 
     let obstacles: Vec<_> = pairs(Expr::And).map(|e| Condition::covering(&e, &table)).collect();
     assert!(satisfiable(&[], &Vec::from_iter(&obstacles)));
+}
+
+#[test]
+fn a_union_that_is_too_much_work_to_merge_is_too_large() {
+    let columns = (0..999).map(|n| Field::new(format!("c{n}"), DataType::BigInt));
+    let table = Table { columns: columns.collect(), key: Vec::new(), time: 0, ..table() };
+    let pair = |n: usize| format!("c{} = {n} AND c{} = {n}", n % 999, (n * 7 + 1) % 999);
+    let expr = sql::filter(&joined(12_000, " OR ", pair), &table).unwrap();
+    assert_eq!(Condition::exact(&expr, &table), Err(Inexact::TooLarge));
 }
 
 #[test]

@@ -128,6 +128,11 @@ impl Host {
         for producers in state.producers.values() {
             producers.log().lock().reach_revision(update.revision);
         }
+        for peer::RefusedConsumer { id, code, message } in update.refused {
+            if let Some(consumer) = state.subscribers.remove(&decode_id(&id)?) {
+                consumer.end(|_| tonic::Status::new(code.into(), message));
+            }
+        }
         let mut plans = Vec::new();
         for plan in update.plans {
             if let Some(Subscriber { handle, table, .. }) =
