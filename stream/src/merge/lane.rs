@@ -164,7 +164,7 @@ impl Lane {
         self.manage_repair(legs);
         if self.stalled && self.has_a_way() {
             self.resume(output);
-            output.span(&self.producer, Span::at(SpanKind::Rows, self.position()));
+            output.span(&self.producer, self.status(SpanKind::Rows));
         }
     }
 
@@ -186,7 +186,7 @@ impl Lane {
             let failure = self.repair.as_ref().and_then(|repair| repair.failure(legs));
             let cause = failure.unwrap_or("they are being fetched from elsewhere").to_owned();
             output.notice(Notice::Stalled { publisher: self.producer.name.clone(), cause });
-            output.span(&self.producer, Span::at(SpanKind::Stalled, self.position()));
+            output.span(&self.producer, self.status(SpanKind::Stalled));
         }
     }
 
@@ -264,6 +264,12 @@ impl Lane {
         let behind =
             |feed: &Feed| feed.contact == Contact::Awaited || feed.progress > self.position();
         !self.covered || self.planned.feeds.iter().any(behind)
+    }
+
+    /// A span that only says how the lane stands. Without a cursor it is at zero, since one at the floor
+    /// would be taken for the start.
+    fn status(&self, kind: SpanKind) -> Span {
+        Span::at(kind, self.cursor.unwrap_or_default())
     }
 
     fn position(&self) -> Position {

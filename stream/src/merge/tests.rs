@@ -72,3 +72,13 @@ fn of_a_producer_that_is_gone_only_what_follows_the_floor_is_lost() {
     let gap = crate::Notice::Gap { producer: "p".into(), after: at(5), through: Position::MAX };
     assert_eq!(merge.take_release().notices, [(0, gap)]);
 }
+
+#[test]
+fn a_stall_before_the_start_is_known_does_not_pass_for_a_start() {
+    let mut merge = answered(at(5), |leg, _| Frame {
+        refusals: vec![Refusal { leg, gone: false }],
+        ..Frame::default()
+    });
+    (0..lane::STALL_TICKS).for_each(|_| merge.tick());
+    assert_eq!(merge.take_release().spans[0].1, Span::at(SpanKind::Stalled, Position::ZERO));
+}
