@@ -28,22 +28,18 @@ impl Host {
             (Vec::from_iter(producers), Vec::from_iter(subscribers), state.logs())
         };
         for (id, handle, log) in subscribers {
+            // First, so that the log cannot have rows that the merge had not counted.
+            let log = log.map(|log| of_log(log.lock().tally(None)));
             let Some(counters) = handle.counters().await else { continue };
             let Counters { received, duplicates, held, rows, repaired, gaps, sources } = counters;
-            let log = of_log(log.map(|log| log.lock().tally(None)).unwrap_or_default());
+            // Rows on their way from the merge to the log count as held.
+            let log = log.unwrap_or(v1::Counters { rows, ..Default::default() });
+            let held = held + rows.saturating_sub(log.rows);
             let source =
                 |(id, rows): (uuid::Uuid, u64)| peer::SourceTally { source: id.into(), rows };
             tallies.push(peer::Tally {
                 id: id.into(),
-                counters: Some(v1::Counters {
-                    received,
-                    duplicates,
-                    held,
-                    rows,
-                    repaired,
-                    gaps,
-                    ..log
-                }),
+                counters: Some(v1::Counters { received, duplicates, held, repaired, gaps, ..log }),
                 sources: sources.into_iter().map(source).collect(),
             });
         }
