@@ -138,6 +138,12 @@ impl Opening {
         }
         bookmark.cursors.retain(|id, cursor| *cursor != ENDED || listed.contains(id));
         self.forgotten.extend(bookmark.cursors.keys().filter(|id| !listed.contains(id)));
+        // A republisher that lags can name a producer that had left before the subscription began.
+        let mut unknown = HashSet::from_iter(self.forgotten.iter().copied());
+        if !unknown.is_empty() && !roll.forgotten {
+            let ever = grid.roll(&scan.table, &scan.filter, Some(0)).await?.departed;
+            ever.iter().for_each(|producer| _ = unknown.remove(&producer.id));
+        }
 
         let mut cursors = HashMap::from_iter(bookmark.cursors.iter().map(|(&id, &at)| (id, at)));
         for (producer, span) in self.snapshot.iter().flat_map(|release| &release.spans) {
@@ -150,7 +156,7 @@ impl Opening {
         });
         let merge = Merge::new(scan.clone(), bookmark.start);
         self.merge = merge.resume(roll.revision, unread.collect());
-        let complete = !roll.forgotten && self.forgotten.is_empty();
+        let complete = !roll.forgotten && unknown.is_empty();
         self.merge.handle_departures(roll.revision, &roll.departed, complete);
         Ok(self)
     }
