@@ -69,7 +69,7 @@ impl Client {
         };
         Ok(Self {
             address: address.into(),
-            channel: endpoint.connect_lazy(),
+            channel: streamgrid_proto::network::dial(&endpoint),
             retry_for: RETRY_FOR,
             random: Arc::new(Mutex::new(rand::make_rng())),
         })

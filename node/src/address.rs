@@ -20,7 +20,7 @@ pub(crate) fn channel(address: &str) -> Result<Channel, StartError> {
     if uri.port().is_none() || uri.path() != "/" {
         return Err(invalid());
     }
-    Ok(endpoint.connect_lazy())
+    Ok(streamgrid_proto::network::dial(&endpoint))
 }
 
 /// The address that other nodes are to dial.

@@ -5,6 +5,7 @@ mod address;
 mod data;
 mod host;
 mod lease;
+mod listener;
 mod peers;
 mod server;
 mod service;

@@ -21,13 +21,9 @@ use streamgrid_proto::{
     },
 };
 use streamgrid_registry::Registry;
-use tokio::{net::TcpListener, task::JoinSet, time::timeout};
+use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::{
-    server::NamedService,
-    service::RoutesBuilder,
-    transport::{self, server::TcpIncoming},
-};
+use tonic::{server::NamedService, service::RoutesBuilder, transport};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{
@@ -35,6 +31,7 @@ use crate::{
     data::{DataDir, Store},
     host::Host,
     lease,
+    listener::Listener,
     peers::Registries,
     service::Service,
 };
@@ -186,7 +183,7 @@ impl Drop for Server {
 /// A server that is being put together.
 struct Starting {
     server: Server,
-    listener: TcpListener,
+    listener: Listener,
     routes: RoutesBuilder,
 }
 
@@ -194,7 +191,7 @@ impl Starting {
     async fn listen(address: &str, data: Option<&Path>) -> Result<Self, StartError> {
         let data = data.map(DataDir::open).transpose()?;
         let failed = |cause| StartError::Listen { address: address.to_owned(), cause };
-        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        let listener = Listener::bind(address).await.map_err(failed)?;
         let (health, health_service) = tonic_health::server::health_reporter();
         let reflection = || {
             tonic_reflection::server::Builder::configure()
@@ -209,7 +206,7 @@ impl Starting {
                 reflection().build_v1alpha().expect("the descriptors were made by the build"),
             );
         let server = Server {
-            address: listener.local_addr().map_err(failed)?,
+            address: listener.address,
             host: None,
             health,
             // The empty name stands for the server as a whole.
@@ -281,9 +278,7 @@ impl Starting {
     async fn serve(self) -> Result<Server, StartError> {
         let Self { mut server, listener, routes } = self;
         server.set_health(ServingStatus::NotServing).await;
-        // `Server::tcp_nodelay` has no effect on a listener that is handed in.
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-        let serving = transport::Server::builder()
+        let router = transport::Server::builder()
             .max_frame_size(MAX_FRAME_BYTES)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
@@ -291,8 +286,8 @@ impl Starting {
             .http2_keepalive_timeout(Some(Duration::from_secs(60)))
             // A re-plan can drop many links that were only just opened.
             .http2_max_pending_accept_reset_streams(Some(1 << 14))
-            .add_routes(routes.routes())
-            .serve_with_incoming_shutdown(incoming, server.stop.clone().cancelled_owned());
+            .add_routes(routes.routes());
+        let serving = listener.serve(router, Box::pin(server.stop.clone().cancelled_owned()));
         server.tasks.spawn(async {
             if let Err(error) = serving.await {
                 tracing::error!(%error, "the server has failed");

@@ -1,5 +1,8 @@
 //! Streamgrid's gRPC services and messages, generated from the `.proto` files beside this crate.
 
+#[doc(hidden)]
+pub mod network;
+
 use std::time::Duration;
 
 use tonic::transport::{Endpoint, Error};

@@ -1,6 +1,6 @@
 //! What the node has yet to tell the registry.
 
-use std::{collections::HashSet, mem};
+use std::{collections::BTreeSet, mem};
 
 use parking_lot::Mutex;
 use streamgrid_proto::peer;
@@ -16,7 +16,7 @@ struct Unsent {
     /// Counts sessions. Only the latest reports.
     session: u64,
     /// Subscribers that have begun, changed or ended.
-    subscribers: HashSet<Uuid>,
+    subscribers: BTreeSet<Uuid>,
     applied: u64,
     poll: Option<peer::Poll>,
     leaving: bool,

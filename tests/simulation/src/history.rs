@@ -1,0 +1,130 @@
+//! All that was done and seen in a run, for the checker.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    hash::{DefaultHasher, Hash},
+};
+
+use streamgrid_client::{Notice, Start};
+use streamgrid_proto::v1;
+
+use crate::{
+    process::{Issued, Machine, Millis, now},
+    rows::{Condition, Query, Row},
+};
+
+/// How often each kind of thing occurred.
+pub(crate) type Counts = BTreeMap<String, u64>;
+
+/// A name under which agents publish, one after the other.
+pub(crate) struct Producer {
+    pub(crate) name: String,
+    pub(crate) node: Machine,
+    pub(crate) view: Condition,
+}
+
+pub(crate) struct Sent {
+    pub(crate) row: Row,
+    pub(crate) producer: usize,
+    pub(crate) at: Millis,
+    pub(crate) acknowledged: Option<Millis>,
+}
+
+pub(crate) struct Republisher {
+    pub(crate) view: Condition,
+    /// When it was asked for, and when it was known to be in the plans.
+    pub(crate) added: (Millis, Millis),
+    /// When its removal was first asked for.
+    pub(crate) removed: Option<Millis>,
+}
+
+pub(crate) enum Item {
+    Row(usize),
+    Notice(Notice),
+}
+
+pub(crate) struct Received {
+    pub(crate) item: Item,
+    pub(crate) node: Machine,
+    pub(crate) at: Millis,
+    /// When the application last had to wait, so the item cannot have been on its way much longer.
+    pub(crate) since: Millis,
+}
+
+/// One application's subscription, through all its reconnections and moves.
+pub(crate) struct Consumer {
+    pub(crate) query: Query,
+    pub(crate) start: Start,
+    pub(crate) subscribed: Option<Millis>,
+    pub(crate) received: Vec<Received>,
+    /// While it is connected: its name in the topology, and the rows that came under that name.
+    pub(crate) connection: Option<(String, u64)>,
+    pub(crate) stalls: BTreeSet<String>,
+}
+
+/// A one-time query that was read to its end.
+pub(crate) struct Answer {
+    pub(crate) query: Query,
+    pub(crate) latest: bool,
+    pub(crate) node: Machine,
+    pub(crate) asked: Millis,
+    pub(crate) ended: Millis,
+    pub(crate) rows: Vec<usize>,
+    pub(crate) notices: Vec<Notice>,
+}
+
+/// A fault between two machines, or on one if both are the same.
+pub(crate) struct Disturbance {
+    pub(crate) machines: [Machine; 2],
+    pub(crate) from: Millis,
+    pub(crate) until: Millis,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    /// Whether the table's retention is ever short.
+    pub(crate) expires: bool,
+    pub(crate) producers: Vec<Producer>,
+    /// By id.
+    pub(crate) sent: Vec<Sent>,
+    pub(crate) republishers: Vec<Republisher>,
+    pub(crate) consumers: Vec<Consumer>,
+    pub(crate) answers: Vec<Answer>,
+    pub(crate) disturbances: Vec<Disturbance>,
+    /// When each node had its disk wiped or restored.
+    pub(crate) wipes: Vec<(Machine, Millis)>,
+    pub(crate) issued: Issued,
+    /// The last one that the registry gave, and when it was asked for.
+    pub(crate) topology: (Millis, v1::GetTopologyResponse),
+    /// The tasks that have yet to finish.
+    pub(crate) busy: BTreeSet<String>,
+    pub(crate) counts: Counts,
+    pub(crate) trace: DefaultHasher,
+    pub(crate) failure: Option<String>,
+}
+
+impl History {
+    /// Adds to the log and to the trace.
+    pub(crate) fn note(&mut self, what: fmt::Arguments<'_>) {
+        tracing::debug!("{what}");
+        (now(), what.to_string()).hash(&mut self.trace);
+    }
+
+    pub(crate) fn count(&mut self, what: &str, count: u64) {
+        if count > 0 {
+            *self.counts.entry(what.into()).or_default() += count;
+        }
+    }
+
+    pub(crate) fn fail(&mut self, why: String) {
+        self.failure.get_or_insert(why);
+    }
+
+    /// Whether these machines were running, and in easy reach of one another, all this time.
+    pub(crate) fn was_calm(&self, machines: &[Machine], from: Millis, until: Millis) -> bool {
+        !self.disturbances.iter().any(|it| {
+            it.from <= until && from <= it.until && it.machines.iter().all(|m| machines.contains(m))
+        })
+    }
+}
