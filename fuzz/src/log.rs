@@ -1,0 +1,99 @@
+//! A log's directory: it is opened, read, appended to, and opened again.
+//!
+//! Each step is a file. Under `cfg(fuzzing)` every checksum passes, so what they hold is believed.
+
+use std::{fs, path::Path, sync::Arc};
+
+use streamgrid_model::sql;
+use streamgrid_stream::{Scan, Start, Trust, Writer};
+use tempfile::TempDir;
+use uuid::Uuid;
+
+use crate::{
+    script::{step, steps},
+    world::{World, drain, second, world},
+};
+
+const SETTING: u8 = b'o';
+const MANIFEST: u8 = b'm';
+const SEGMENT: u8 = b's';
+const INDEX: u8 = b'i';
+
+fn name(kind: u8, number: u8) -> Option<String> {
+    match kind {
+        MANIFEST => Some("manifest".into()),
+        SEGMENT => Some(format!("{number:012}.seg")),
+        INDEX => Some(format!("{number:012}.idx")),
+        _ => None,
+    }
+}
+
+/// In memory if that can be had, since a disk would take most of the time.
+fn directory() -> TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+fn open(directory: &Path, setting: u8) -> Writer {
+    let (table, view) = (world().table.clone(), World::view(setting & 1 == 1));
+    let trust = [Trust::All, Trust::Synced, Trust::Nothing][usize::from(setting >> 1) % 3];
+    Writer::open(table, view, Some(directory), trust, second(100)).unwrap().0
+}
+
+/// Reads all that is there, and then by event time and by arrival. Returns how many rows there are.
+fn read(writer: &Writer) -> u32 {
+    let (log, all, table) = (writer.log(), world().scan(), &world().table);
+    let frames = drain(&mut world().reader(log, all.clone(), Start::earliest(second(99))), &all);
+    let filter = sql::filter("ts > '1970-01-01 00:00:01' AND host <> 'h2'", table).unwrap();
+    let some = Arc::new(Scan::new(Uuid::nil(), table.clone(), filter, Some(vec![1, 2])));
+    let mut since = streamgrid_proto::peer::Start::from(Start::now(second(8)).at(9));
+    since.heads = false;
+    let mut reader = world().reader(log, some.clone(), since.into());
+    log.lock().lags();
+    drain(&mut reader, &some);
+    log.lock().tally(None);
+    frames.iter().flat_map(|frame| &frame.spans).map(|span| span.rows).sum()
+}
+
+/// Runs one input.
+pub fn run(input: &[u8]) {
+    let (directory, mut setting) = (directory(), 0);
+    for step in steps(input).into_iter().take(12) {
+        match name(step.kind, step.number) {
+            Some(name) => fs::write(directory.path().join(name), step.bytes).unwrap(),
+            None => setting = step.number,
+        }
+    }
+    let mut writer = open(directory.path(), setting);
+    read(&writer);
+    world().publish(&mut writer, 2, setting & 0x10 == 0, second(100));
+    read(&writer);
+    _ = writer.sweep(second(i64::from(setting >> 5) * 600));
+    if setting & 0x08 == 0 {
+        writer.close(second(101)).unwrap();
+    }
+    drop(writer);
+    read(&open(directory.path(), setting));
+}
+
+/// Directories of one segment and of several, as a stop and as a crash leave them.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for (setting, appends) in [(0x00, 1), (0x09, 1), (0x18, 2), (0xe1, 2), (0xc2, 3)] {
+        let directory = directory();
+        let mut writer = open(directory.path(), setting);
+        (0..appends).for_each(|n| world().publish(&mut writer, 3, n == 1, second(1 + 2 * n)));
+        if setting & 0x08 == 0 {
+            writer.close(second(9)).unwrap();
+        }
+        let mut seed = step(SETTING, setting, &[]);
+        let numbered = (0..4).flat_map(|number| [(SEGMENT, number), (INDEX, number)]);
+        for (kind, number) in numbered.chain([(MANIFEST, 0)]) {
+            if let Ok(bytes) = fs::read(directory.path().join(name(kind, number).unwrap())) {
+                seed.extend(step(kind, number, &bytes));
+            }
+        }
+        assert_eq!(i64::from(read(&open(directory.path(), setting))), 6 * appends);
+        seeds.push(seed);
+    }
+    seeds
+}
