@@ -12,6 +12,9 @@ use uuid::Uuid;
 /// What a message's rows aim to stay below. gRPC clients refuse a message over 4 MiB unless told otherwise.
 const MESSAGE_BYTES: usize = 2 << 20;
 
+/// The most text in one row of a result, which may name a long column many times.
+const MAX_ROW_BYTES: usize = 16 << 20;
+
 /// The most rows in a message.
 const MESSAGE_ROWS: usize = 1 << 14;
 
@@ -67,6 +70,14 @@ impl Results {
         (MESSAGE_BYTES / row_bytes).clamp(1, MESSAGE_ROWS)
     }
 
+    fn is_too_long(&self, batch: &Batch, row: usize) -> bool {
+        let length = |&input: &usize| match batch.columns()[input].get(row) {
+            Value::Text(text) => text.len(),
+            _ => 0,
+        };
+        self.copies.iter().map(length).sum::<usize>() > MAX_ROW_BYTES
+    }
+
     fn encode(&self, result: &Batch) -> Body {
         match self.encoding {
             v1::Encoding::Batch => Body::Batch(result.into()),
@@ -112,6 +123,13 @@ impl Outgoing {
         let rows = self.sent..end.min(self.sent + self.rows_per_message.min(limit));
         if rows.is_empty() {
             return Ok(None);
+        }
+        if self.rows_per_message == 1 && results.is_too_long(batch, self.sent) {
+            return Err(Status::out_of_range(format!(
+                "the result for {} has more text than the limit of {} MiB",
+                self.next_row(),
+                MAX_ROW_BYTES >> 20
+            )));
         }
         let part = (rows.len() < batch.len())
             .then(|| batch.take(&Vec::from_iter(rows.map(|row| row as u32))));

@@ -2,7 +2,7 @@
 
 use std::{borrow::Borrow, ops::Range, sync::Arc};
 
-use crate::{Column, ColumnBuilder, DataType, TypeMismatch, Value};
+use crate::{Column, ColumnBuilder, DataType, TypeMismatch, Value, Values};
 
 /// The most rows in one message.
 pub const MAX_BATCH_ROWS: usize = 1 << 16;
@@ -75,6 +75,18 @@ impl Batch {
     /// The memory that the values take.
     pub fn bytes(&self) -> usize {
         self.columns.iter().map(|column| column.bytes()).sum()
+    }
+
+    /// Whether the rows hold more than this much text, counting an entry of a dictionary at each use.
+    pub fn has_more_text_than(&self, bytes: usize) -> bool {
+        let texts = self.columns.iter().filter_map(|column| match column.values() {
+            Values::Text(dictionary, codes) => Some((dictionary, codes)),
+            _ => None,
+        });
+        let entries: usize = texts.clone().map(|(dictionary, _)| dictionary.text().len()).sum();
+        let lengths = texts
+            .flat_map(|(dictionary, codes)| codes.iter().map(|&code| dictionary.get(code).len()));
+        entries.saturating_mul(self.len) > bytes && lengths.fold(0, usize::saturating_add) > bytes
     }
 }
 
@@ -155,7 +167,6 @@ impl BatchBuilder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Values;
 
     fn rows(batch: &Batch) -> Vec<Vec<Value<'_>>> {
         (0..batch.len()).map(|row| batch.row(row).collect()).collect()

@@ -1,5 +1,6 @@
 //! Streamgrid's gRPC services and messages, generated from the `.proto` files beside this crate.
 
+mod codec;
 #[doc(hidden)]
 pub mod network;
 

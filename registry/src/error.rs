@@ -20,8 +20,9 @@ pub(crate) enum Error {
     #[error("there is already a republisher named {0}")]
     RepublisherExists(String),
     #[error(
-        "there is already a producer named {name}, on node {node} with the view {view}; \
-         the name is free once that node, if it is running, finds it closed and its rows expired"
+        "there is already a producer named {name}, on node {node} with the view {}; \
+         the name is free once that node, if it is running, finds it closed and its rows expired",
+        abridged(view)
     )]
     ProducerExists { name: String, node: String, view: String },
     #[error("there is no {kind} named {name}{}", near.as_ref().map(|near| format!("; did you mean {near}?")).unwrap_or_default())]
@@ -52,6 +53,14 @@ pub(crate) enum Error {
 /// The longest name of a node or publisher.
 const MAX_NAME_BYTES: usize = 255;
 
+/// A status travels in a header, of which clients take only a few kilobytes.
+fn abridged(text: &str) -> String {
+    match text.floor_char_boundary(MAX_NAME_BYTES) {
+        end if end < text.len() => format!("{}…", &text[..end]),
+        _ => text.to_owned(),
+    }
+}
+
 impl Error {
     pub(crate) fn check_name(name: &str) -> Result<(), Self> {
         let fits = (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
@@ -70,7 +79,7 @@ impl Error {
     ) -> Self {
         let near =
             Self::check_name(name).ok().and_then(|()| streamgrid_model::sql::nearest(name, known));
-        Self::Unknown { kind, name: name.to_owned(), near: near.map(str::to_owned) }
+        Self::Unknown { kind, name: abridged(name), near: near.map(str::to_owned) }
     }
 }
 

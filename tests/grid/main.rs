@@ -14,6 +14,7 @@ mod faults;
 mod flow;
 mod formats;
 mod harness;
+mod limits;
 mod planning;
 mod queries;
 mod registry;

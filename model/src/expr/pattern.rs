@@ -45,6 +45,15 @@ impl Pattern {
         Self { first, rest }
     }
 
+    /// The most characters in a segment that is tried at one place of a text after another.
+    pub(crate) fn longest_search(&self) -> usize {
+        let middle = self.rest.iter().rev().skip(1).filter(|segment| !segment.tail.is_empty());
+        let length = |Segment { head, tail }: &Segment| {
+            tail.len() + tail.iter().chain([head]).map(|text| text.chars().count()).sum::<usize>()
+        };
+        middle.map(length).max().unwrap_or(0)
+    }
+
     /// Whether the whole of `text` matches.
     pub fn matches(&self, text: &str) -> bool {
         let Some(text) = self.first.strip_prefix(text) else { return false };

@@ -3,12 +3,15 @@
 use std::{io, sync::Arc};
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
-use streamgrid_model::{Batch, MAX_BATCH_ROWS, Timestamp, wire::decode_row};
+use streamgrid_model::{Batch, MAX_BATCH_ROWS, Timestamp, Value, wire::decode_row};
 use streamgrid_producer::{Message, PublishError};
-use streamgrid_proto::v1::{
-    Ack, ProducerOpened, PublishRequest, PublishResponse, Rejection,
-    publish_request::Request as Sent, publish_response::Response as Reply,
-    publish_service_server::PublishService,
+use streamgrid_proto::{
+    MAX_REQUEST_BYTES,
+    v1::{
+        Ack, ProducerOpened, PublishRequest, PublishResponse, Rejection, Rows,
+        publish_request::Request as Sent, publish_response::Response as Reply,
+        publish_service_server::PublishService,
+    },
 };
 use streamgrid_stream::now;
 use tonic::{Request, Response, Status, Streaming};
@@ -20,6 +23,16 @@ use crate::host::{Host, Opened};
 /// Short messages that are already waiting are stored together, up to this many messages or rows.
 const BURST_MESSAGES: usize = 256;
 const BURST_ROWS: usize = 256;
+
+/// The most that a message may stand for. Columns that it leaves out, and texts that it states once for
+/// many rows, cost the sender next to nothing.
+const MAX_UNPACKED_BYTES: usize = 64 << 20;
+const VALUE_BYTES: usize = 8;
+
+/// How much text an acknowledgement has for its rejections. The rest are given `UNSTATED`, so that it
+/// stays within the 4 MiB that gRPC clients take.
+const REASON_BYTES: usize = 1 << 20;
+const UNSTATED: &str = "no room to give the reason";
 
 #[tonic::async_trait]
 impl PublishService for Service {
@@ -105,12 +118,28 @@ impl Agent {
         }
         let admission = &self.producer.admission;
         let admitted = match request {
-            Some(Sent::Batch(batch)) => admission.batch(&Batch::try_from(batch)?, now),
-            Some(Sent::Rows(rows)) if rows.rows.len() <= MAX_BATCH_ROWS => {
-                admission.rows(rows.rows.iter().map(decode_row), now)
+            Some(Sent::Batch(batch)) => {
+                let (sent, declared) = (batch.columns.len(), admission.columns().len());
+                if sent != declared {
+                    let message = format!("a batch must have {declared} columns, not {sent}");
+                    return Err(Status::invalid_argument(message));
+                }
+                let room = self.room_for_text(batch.rows as usize)?;
+                let batch = Batch::try_from(batch)?;
+                if batch.has_more_text_than(room) {
+                    return Err(too_large());
+                }
+                admission.batch(&batch, now)
             }
-            Some(Sent::Rows(_)) => {
-                return Err(Status::out_of_range("a message may hold at most 65,536 rows"));
+            Some(Sent::Rows(Rows { rows })) => {
+                let room = self.room_for_text(rows.len())?;
+                let length = |value| if let Value::Text(text) = value { text.len() } else { 0 };
+                if room < MAX_REQUEST_BYTES
+                    && rows.iter().flat_map(decode_row).map(length).sum::<usize>() > room
+                {
+                    return Err(too_large());
+                }
+                admission.rows(rows.iter().map(decode_row), now)
             }
             Some(Sent::Open(_)) | None => {
                 return Err(Status::invalid_argument(
@@ -119,6 +148,15 @@ impl Agent {
             }
         };
         Ok(Message { admitted, stamp: self.client.map(|client| (client, number)) })
+    }
+
+    /// How much text a message of this many rows may hold.
+    fn room_for_text(&self, rows: usize) -> Result<usize, Status> {
+        if rows > MAX_BATCH_ROWS {
+            return Err(Status::out_of_range("a message may hold at most 65,536 rows"));
+        }
+        let values = rows * self.producer.table.columns.len();
+        MAX_UNPACKED_BYTES.checked_sub(values * VALUE_BYTES).ok_or_else(too_large)
     }
 
     fn explain(&self, error: PublishError) -> Status {
@@ -136,11 +174,23 @@ impl Agent {
     }
 }
 
+fn too_large() -> Status {
+    Status::out_of_range(format!(
+        "a message may unpack to at most {} MiB, counting each row's text and {VALUE_BYTES} bytes for \
+         every column of the table; send fewer rows at a time",
+        MAX_UNPACKED_BYTES >> 20
+    ))
+}
+
 fn encode(ack: streamgrid_producer::Ack) -> Ack {
-    let rejections = ack.rejections.into_iter().map(|(row, rejection)| Rejection {
-        row,
-        column: rejection.column.unwrap_or_default(),
-        reason: rejection.reason,
+    let mut bytes = 0;
+    let rejections = ack.rejections.into_iter().map(|(row, rejection)| {
+        let (column, reason) = (rejection.column.unwrap_or_default(), rejection.reason);
+        bytes += column.len() + reason.len();
+        match bytes <= REASON_BYTES {
+            true => Rejection { row, column, reason },
+            false => Rejection { row, column: String::new(), reason: UNSTATED.into() },
+        }
     });
     Ack { accepted: ack.accepted as u32, rejections: rejections.collect() }
 }

@@ -4,11 +4,14 @@ use sqlparser::ast;
 
 use super::{BOOLEAN, Binder, Typed, compare, not_if, too_large};
 use crate::{
-    Comparison, DataType, Expr, Value,
+    Comparison, DataType, Expr, Pattern, Value,
     sql::{MAX_SQL_BYTES, SqlError, fold},
 };
 
 const TEXT: &[DataType] = &[DataType::Text];
+
+/// Matching costs the length of the text times [`Pattern::longest_search`], and cannot be interrupted.
+const MAX_SEARCH: usize = 100;
 
 impl Binder<'_> {
     pub(super) fn is_null(
@@ -90,6 +93,12 @@ impl Binder<'_> {
                 if pattern.chars().rev().take_while(|&c| c == '\\').count() % 2 == 1 {
                     return Err(SqlError::new(pattern_place, "the pattern ends in an escape")
                         .hint(r"to match a backslash, write two: \\"));
+                }
+                if Pattern::new(&pattern).longest_search() > MAX_SEARCH {
+                    let message = format!(
+                        "between two `%`, a pattern with `_` can have at most {MAX_SEARCH} characters"
+                    );
+                    return Err(SqlError::new(pattern_place, message));
                 }
                 fold::like(x, pattern.into_owned())
             }
