@@ -2,7 +2,11 @@
 //!
 //! Each step is a file. Under `cfg(fuzzing)` every checksum passes, so what they hold is believed.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use streamgrid_model::sql;
 use streamgrid_stream::{Scan, Start, Trust, Writer};
@@ -28,9 +32,13 @@ fn name(kind: u8, number: u8) -> Option<String> {
     }
 }
 
-/// In memory if that can be had, since a disk would take most of the time.
-fn directory() -> TempDir {
-    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+/// A disk would take most of the time. So this is in memory if that can be had, along with the three
+/// directories above it, which a log flushes too.
+fn directory() -> (TempDir, PathBuf) {
+    let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    let path = root.path().join("table/log");
+    fs::create_dir_all(&path).unwrap();
+    (root, path)
 }
 
 fn open(directory: &Path, setting: u8) -> Writer {
@@ -56,14 +64,14 @@ fn read(writer: &Writer) -> u32 {
 
 /// Runs one input.
 pub fn run(input: &[u8]) {
-    let (directory, mut setting) = (directory(), 0);
+    let ((_root, directory), mut setting) = (directory(), 0);
     for step in steps(input).into_iter().take(12) {
         match name(step.kind, step.number) {
-            Some(name) => fs::write(directory.path().join(name), step.bytes).unwrap(),
+            Some(name) => fs::write(directory.join(name), step.bytes).unwrap(),
             None => setting = step.number,
         }
     }
-    let mut writer = open(directory.path(), setting);
+    let mut writer = open(&directory, setting);
     read(&writer);
     world().publish(&mut writer, 2, setting & 0x10 == 0, second(100));
     read(&writer);
@@ -72,15 +80,15 @@ pub fn run(input: &[u8]) {
         writer.close(second(101)).unwrap();
     }
     drop(writer);
-    read(&open(directory.path(), setting));
+    read(&open(&directory, setting));
 }
 
 /// Directories of one segment and of several, as a stop and as a crash leave them.
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (setting, appends) in [(0x00, 1), (0x09, 1), (0x18, 2), (0xe1, 2), (0xc2, 3)] {
-        let directory = directory();
-        let mut writer = open(directory.path(), setting);
+        let (_root, directory) = directory();
+        let mut writer = open(&directory, setting);
         (0..appends).for_each(|n| world().publish(&mut writer, 3, n == 1, second(1 + 2 * n)));
         if setting & 0x08 == 0 {
             writer.close(second(9)).unwrap();
@@ -88,11 +96,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let mut seed = step(SETTING, setting, &[]);
         let numbered = (0..4).flat_map(|number| [(SEGMENT, number), (INDEX, number)]);
         for (kind, number) in numbered.chain([(MANIFEST, 0)]) {
-            if let Ok(bytes) = fs::read(directory.path().join(name(kind, number).unwrap())) {
+            if let Ok(bytes) = fs::read(directory.join(name(kind, number).unwrap())) {
                 seed.extend(step(kind, number, &bytes));
             }
         }
-        assert_eq!(i64::from(read(&open(directory.path(), setting))), 6 * appends);
+        assert_eq!(i64::from(read(&open(&directory, setting))), 6 * appends);
         seeds.push(seed);
     }
     seeds

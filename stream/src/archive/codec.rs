@@ -67,6 +67,26 @@ pub(super) fn encode_payload(rows: &Rows) -> store::Payload {
 
 pub(crate) fn decode_payload(bytes: &[u8]) -> Option<std::sync::Arc<Rows>> {
     let parts = store::Payload::decode(bytes).ok()?.parts.into_iter();
-    let parts = parts.map(|part| Rows::decode(part.batch, &part.sequences, &part.arrivals).ok());
+    let parts = parts.map(|part| {
+        // A row has at least its time. Without columns, a few bytes could claim any number of rows.
+        let batch = part.batch.filter(|batch| batch.rows == 0 || !batch.columns.is_empty())?;
+        Rows::decode(Some(batch), &part.sequences, &part.arrivals).ok()
+    });
     Some(Rows::concat(parts.collect::<Option<Vec<_>>>()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use streamgrid_model::Batch;
+
+    use super::*;
+
+    #[test]
+    fn rows_without_columns_are_damage() {
+        let is_read = |rows| {
+            let rows = Rows::numbered(Batch::new(rows, Vec::new()), 1, Timestamp::default());
+            decode_payload(&encode_payload(&rows).encode_to_vec()).is_some()
+        };
+        assert_eq!([0, 1, MAX_BATCH_ROWS].map(is_read), [true, false, false]);
+    }
 }

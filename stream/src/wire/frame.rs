@@ -44,7 +44,11 @@ impl Frame {
         // A republisher takes rows as they are, from before or after a column was added.
         let fits = match scan.projection {
             Some(_) => rows.batch.types().eq(scan.types()),
-            None => rows.batch.types().zip(scan.types()).all(|(sent, asked)| sent == asked),
+            None => {
+                let is_sent = |&column: &usize| column < rows.batch.columns().len();
+                scan.table.key.iter().chain([&scan.table.time]).all(is_sent)
+                    && rows.batch.types().zip(scan.types()).all(|(sent, asked)| sent == asked)
+            }
         };
         if rows.len() > 0 && !fits {
             return Err(Malformed("a frame's columns are not those that were asked for"));
@@ -125,4 +129,34 @@ fn decode_span(
     }
     rest.start += decoded.rows;
     Ok((span.feed, decoded))
+}
+
+#[cfg(test)]
+mod tests {
+    use streamgrid_model::{BatchBuilder, Schema, Timestamp, Value, sql};
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn a_republisher_takes_rows_without_a_later_column_but_not_without_key_and_time() {
+        let create = "CREATE TABLE t (ts TIMESTAMP, k BIGINT PRIMARY KEY, later BIGINT)";
+        let Ok(sql::Statement::CreateTable { table, .. }) =
+            sql::statement(create, &Schema::default())
+        else {
+            panic!()
+        };
+        let all = sql::filter("TRUE", &table).unwrap();
+        let scan = Scan::new(Uuid::nil(), Arc::new(table), all, None);
+        let is_taken = |columns| {
+            let mut batch = BatchBuilder::new(scan.table.types().take(columns));
+            batch.push(vec![Value::Null; columns]).unwrap();
+            let rows = Arc::new(Rows::numbered(batch.finish(), 1, Timestamp::default()));
+            let through = Position { incarnation: 0, sequence: 1 };
+            let span = Span { kind: SpanKind::Rows, after: Position::ZERO, through, rows: 1 };
+            let frame = Frame { spans: vec![(1, span)], rows, ..Frame::default() };
+            Frame::decode(frame.into(), &scan).is_ok()
+        };
+        assert_eq!([0, 1, 2, 3].map(is_taken), [false, false, true, true]);
+    }
 }
