@@ -97,7 +97,10 @@ async fn serve(start: impl Future<Output = Result<Server, StartError>>) -> Resul
     if let Err(error) = print(format_args!("listening on {}\n", server.address())) {
         tracing::warn!("listening on {}, but cannot say so on stdout: {error:#}", server.address());
     }
-    signals.next().await;
+    tokio::select! {
+        () = signals.next() => {}
+        error = server.ousted() => return Err(error.into()),
+    }
     tokio::select! {
         () = server.shutdown() => Ok(()),
         () = signals.next() => bail!("stopped by a second signal before it had drained"),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use streamgrid_model::sql;
-use streamgrid_stream::{Scan, Start, Trust, Writer};
+use streamgrid_stream::{OpenError, Scan, Start, Trust, Writer};
 use tempfile::TempDir;
 use uuid::Uuid;
 
@@ -20,12 +20,14 @@ use crate::{
 
 const SETTING: u8 = b'o';
 const MANIFEST: u8 = b'm';
+const TIP: u8 = b't';
 const SEGMENT: u8 = b's';
 const INDEX: u8 = b'i';
 
 fn name(kind: u8, number: u8) -> Option<String> {
     match kind {
         MANIFEST => Some("manifest".into()),
+        TIP => Some("tip".into()),
         SEGMENT => Some(format!("{number:012}.seg")),
         INDEX => Some(format!("{number:012}.idx")),
         _ => None,
@@ -41,10 +43,14 @@ fn directory() -> (TempDir, PathBuf) {
     (root, path)
 }
 
-fn open(directory: &Path, setting: u8) -> Writer {
+/// Absent if the manifest has other columns than the table.
+fn open(directory: &Path, setting: u8) -> Option<Writer> {
     let (table, view) = (world().table.clone(), World::view(setting & 1 == 1));
     let trust = [Trust::All, Trust::Synced, Trust::Nothing][usize::from(setting >> 1) % 3];
-    Writer::open(table, view, Some(directory), trust, second(100)).unwrap().0
+    match Writer::open(table, view, Some(directory), trust, second(100)) {
+        Err(OpenError::Conflict(_)) => None,
+        opened => Some(opened.unwrap().0),
+    }
 }
 
 /// Reads all that is there, and then by event time and by arrival. Returns how many rows there are.
@@ -71,7 +77,7 @@ pub fn run(input: &[u8]) {
             None => setting = step.number,
         }
     }
-    let mut writer = open(&directory, setting);
+    let Some(mut writer) = open(&directory, setting) else { return };
     read(&writer);
     world().publish(&mut writer, 2, setting & 0x10 == 0, second(100));
     read(&writer);
@@ -80,7 +86,7 @@ pub fn run(input: &[u8]) {
         writer.close(second(101)).unwrap();
     }
     drop(writer);
-    read(&open(&directory, setting));
+    read(&open(&directory, setting).unwrap());
 }
 
 /// Directories of one segment and of several, as a stop and as a crash leave them.
@@ -88,19 +94,19 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (setting, appends) in [(0x00, 1), (0x09, 1), (0x18, 2), (0xe1, 2), (0xc2, 3)] {
         let (_root, directory) = directory();
-        let mut writer = open(&directory, setting);
+        let mut writer = open(&directory, setting).unwrap();
         (0..appends).for_each(|n| world().publish(&mut writer, 3, n == 1, second(1 + 2 * n)));
         if setting & 0x08 == 0 {
             writer.close(second(9)).unwrap();
         }
         let mut seed = step(SETTING, setting, &[]);
         let numbered = (0..4).flat_map(|number| [(SEGMENT, number), (INDEX, number)]);
-        for (kind, number) in numbered.chain([(MANIFEST, 0)]) {
+        for (kind, number) in numbered.chain([(MANIFEST, 0), (TIP, 0)]) {
             if let Ok(bytes) = fs::read(directory.join(name(kind, number).unwrap())) {
                 seed.extend(step(kind, number, &bytes));
             }
         }
-        assert_eq!(i64::from(read(&open(&directory, setting))), 6 * appends);
+        assert_eq!(i64::from(read(&open(&directory, setting).unwrap())), 6 * appends);
         seeds.push(seed);
     }
     seeds

@@ -94,8 +94,8 @@ impl World {
                 gap.into_iter().chain([Span { kind: SpanKind::Rows, after, through, rows }]);
             let spans = Vec::from_iter(spans.map(|span| (producer.clone(), span)));
             let rows = Arc::new(Rows::numbered(self.batch(rows), after.sequence + 1, now));
-            let (producer, number) = (producer.id, through.sequence);
-            let receipt = Receipt { producer, client: producer, number, refused: vec![1] };
+            let (producer, client, number) = (producer.name.clone(), producer.id, through.sequence);
+            let receipt = Receipt { producer, client, number, refused: vec![1] };
             writer.append(&spans, &rows, vec![receipt], now).unwrap();
         }
     }

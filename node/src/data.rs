@@ -20,7 +20,7 @@ const FORMAT: u32 = 1;
 #[derive(Debug)]
 pub(crate) struct DataDir {
     path: PathBuf,
-    /// Never written, so that its inode and time tell this directory from a copy.
+    /// Untouched while a node runs, so that its inode and time tell this directory from a copy.
     lock: File,
 }
 

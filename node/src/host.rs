@@ -8,7 +8,11 @@ mod tables;
 mod tallies;
 mod update;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use streamgrid_model::{Schema, Table};
@@ -109,6 +113,8 @@ pub(crate) struct Host {
     seats: Seats,
     /// Absent if everything is kept in memory.
     store: Option<Store>,
+    /// Newest first, with how their calls end.
+    gone_tables: Mutex<VecDeque<(Uuid, Status)>>,
     pub(crate) outbox: Outbox,
     /// Cancelled when the node stops taking rows and queries.
     pub(crate) draining: CancellationToken,
@@ -130,6 +136,7 @@ impl Host {
             peers: Peers::default(),
             seats: Seats::default(),
             store,
+            gone_tables: Mutex::default(),
             outbox: Outbox::default(),
             draining: CancellationToken::new(),
             state: Mutex::default(),

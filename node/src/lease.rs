@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream};
 use streamgrid_proto::peer::Update;
 use streamgrid_registry::LEASE;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 use tonic::{Code, Status, Streaming};
 
 use crate::{
@@ -35,8 +38,12 @@ pub(crate) async fn join(host: &Arc<Host>) -> Result<Streaming<Update>, StartErr
     })
 }
 
-/// Applies updates, and opens a new session whenever one breaks, until the node leaves.
-pub(crate) async fn keep(host: Arc<Host>, mut updates: Streaming<Update>) {
+/// Applies updates, and opens a new session whenever one breaks, until the node leaves or is `ousted`.
+pub(crate) async fn keep(
+    host: Arc<Host>,
+    mut updates: Streaming<Update>,
+    ousted: watch::Sender<Option<String>>,
+) {
     loop {
         let status = loop {
             if let Err(status) = apply_next(&host, &mut updates).await {
@@ -48,7 +55,19 @@ pub(crate) async fn keep(host: Arc<Host>, mut updates: Streaming<Update>) {
             return;
         }
         tracing::warn!("lost the registry; established flows carry on: {}", status.message());
-        let Ok(session) = attach(&host, |_| host.outbox.is_leaving()).await else { return };
+        let replaced = |status: &Status| status.code() == Code::FailedPrecondition;
+        let session =
+            match attach(&host, |status| replaced(status) || host.outbox.is_leaving()).await {
+                Ok(session) => session,
+                Err(status) => {
+                    // Nobody could read the rows that it would go on to acknowledge.
+                    if replaced(&status) {
+                        host.stop();
+                        ousted.send_replace(Some(status.message().into()));
+                    }
+                    return;
+                }
+            };
         tracing::info!("attached to the registry again");
         updates = session;
     }
@@ -95,6 +114,6 @@ async fn apply_next(host: &Arc<Host>, updates: &mut Streaming<Update>) -> Result
     let update = update.ok_or_else(|| host.registries.unreachable("it has ended the session"))?;
     host.apply(update).await.map_err(|error| match error {
         UpdateError::Malformed(error) => host.registries.unreachable(&error.to_string()),
-        UpdateError::Log(error) => Status::data_loss(format!("cannot read the log in {error}")),
+        UpdateError::Log(error) => Status::data_loss(error.to_string()),
     })
 }

@@ -21,7 +21,7 @@ use streamgrid_proto::{
     },
 };
 use streamgrid_registry::Registry;
-use tokio::{task::JoinSet, time::timeout};
+use tokio::{sync::watch, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::{server::NamedService, service::RoutesBuilder, transport};
 use tonic_health::{ServingStatus, server::HealthReporter};
@@ -89,6 +89,9 @@ pub enum StartError {
     /// The data directory holds the rows of a node with this other name.
     #[error("the data directory belongs to node {0}; leave out --name, or give another --data")]
     Owned(String),
+    /// The data directory no longer says whose rows it holds.
+    #[error("the file `node` in the data directory is damaged; give the node's name with --name")]
+    Nameless,
     /// A later version has written the data directory.
     #[error("the data directory {} has format {found}, which is newer than this version's {known}", path.display())]
     NewerFormat {
@@ -116,6 +119,7 @@ pub struct Server {
     services: Vec<&'static str>,
     stop: CancellationToken,
     tasks: JoinSet<()>,
+    ousted: watch::Sender<Option<String>>,
     data: Option<DataDir>,
 }
 
@@ -146,6 +150,13 @@ impl Server {
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Waits until another node has taken this one's name, upon which it has stopped serving.
+    pub async fn ousted(&self) -> StartError {
+        let reason =
+            self.ousted.subscribe().wait_for(Option::is_some).await.map(|reason| reason.clone());
+        StartError::Refused(reason.ok().flatten().unwrap_or_default())
     }
 
     /// Takes no more rows, lets subscribers read those it holds, gives up its lease, and stops.
@@ -213,6 +224,7 @@ impl Starting {
             services: vec![""],
             stop: CancellationToken::new(),
             tasks: JoinSet::new(),
+            ousted: watch::Sender::default(),
             data,
         };
         Ok(Self { server, listener, routes })
@@ -250,6 +262,9 @@ impl Starting {
         let name = match (config.name, store.as_ref().and_then(Store::name)) {
             (Some(name), Some(owner)) if name != owner => {
                 return Err(StartError::Owned(owner.into()));
+            }
+            (None, None) if store.as_ref().is_some_and(Store::is_damaged) => {
+                return Err(StartError::Nameless);
             }
             (name, owner) => name.or(owner.map(Into::into)).unwrap_or_else(|| address.clone()),
         };
@@ -295,7 +310,7 @@ impl Starting {
         });
         if let Some(host) = server.host.clone() {
             let session = lease::join(&host).await?;
-            server.tasks.spawn(lease::keep(host.clone(), session));
+            server.tasks.spawn(lease::keep(host.clone(), session, server.ousted.clone()));
             let stop = server.stop.clone();
             server
                 .tasks

@@ -102,7 +102,7 @@ impl Committer {
         let written = written.map_err(|error| PublishError::Disk(Arc::new(error)));
         for (repeats, reply) in members {
             let refused = |Receipt { producer, client, number, .. }| {
-                writer.receipt(producer, client, number).unwrap_or_default().to_vec()
+                writer.receipt(&producer, client, number).unwrap_or_default().to_vec()
             };
             let repeats = repeats.into_iter().map(|repeat| repeat.map(refused));
             _ = reply.send(written.clone().map(|()| repeats.collect()));
@@ -146,9 +146,9 @@ impl Group {
         self.now = self.now.max(now);
         let mut repeats = Vec::with_capacity(parts.len());
         for Part { batch, receipt } in parts {
-            if let Some(Receipt { producer, client, number, .. }) = receipt {
-                let last = self.numbers.entry((producer, client)).or_default();
-                if number <= *last || writer.receipt(producer, client, number).is_some() {
+            if let Some(Receipt { client, number, .. }) = receipt {
+                let last = self.numbers.entry((producer.id, client)).or_default();
+                if number <= *last || writer.receipt(&producer.name, client, number).is_some() {
                     repeats.push(receipt);
                     continue;
                 }

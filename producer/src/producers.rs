@@ -1,11 +1,12 @@
 //! The producers that one node hosts for one table.
 
-use std::{collections::BTreeMap, io, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use streamgrid_model::{Condition, Table, Timestamp};
 use streamgrid_stream::{
-    Position, Producer, Recovery, SharedLog, SharedWriter, Span, SpanKind, Trust, Writer,
+    ColumnConflict, OpenError, Position, Producer, Recovery, SharedLog, SharedWriter, Span,
+    SpanKind, Trust, Writer,
 };
 use uuid::Uuid;
 
@@ -71,7 +72,7 @@ impl Producers {
         directory: Option<&Path>,
         trust: Trust,
         now: Timestamp,
-    ) -> io::Result<Self> {
+    ) -> Result<Self, OpenError> {
         let (writer, recovery) = Writer::open(table.clone(), None, directory, trust, now)?;
         let log = writer.log().clone();
         let committer = Arc::new(Committer::new(writer, table, directory.is_some()));
@@ -86,7 +87,8 @@ impl Producers {
         );
         found.sort_by_key(|(producer, ..)| producer.born);
         for (producer, high, arrival) in found {
-            producers.host(producer, high, arrival.unwrap_or_default(), now);
+            let unknown = if high == Position::ZERO { Timestamp::default() } else { now };
+            producers.host(producer, high, arrival.unwrap_or(unknown), now);
         }
         Ok(producers)
     }
@@ -97,9 +99,10 @@ impl Producers {
     }
 
     /// Follows a change to the table. Open sessions keep their columns.
-    pub fn set_table(&mut self, table: Arc<Table>, now: Timestamp) {
-        self.committer.writer.lock().set_table(table.clone(), now);
+    pub fn set_table(&mut self, table: Arc<Table>, now: Timestamp) -> Result<(), ColumnConflict> {
+        self.committer.writer.lock().set_table(table.clone(), now)?;
         *self.committer.table.lock() = table;
+        Ok(())
     }
 
     /// The log that holds their rows.
@@ -114,12 +117,17 @@ impl Producers {
 
     /// Takes on a producer that the registry has recorded for this node, unless that was done before.
     pub fn adopt(&mut self, producer: Producer, first_incarnation: u64, now: Timestamp) {
-        if !self.log.lock().has_track(producer.id) {
-            let producer = Arc::new(producer);
-            let first = Position::start_of(first_incarnation.min(self.incarnation));
-            self.state(&producer, Span::empty(SpanKind::Rows, Position::ZERO, first), now);
-            self.host(producer, first, Timestamp::default(), now);
+        if self.log.lock().has_track(producer.id) {
+            return;
         }
+        let producer = Arc::new(producer);
+        let reclaimed = self.log.lock().reclaim(&producer, &mut self.recovery);
+        if let Some(high) = reclaimed {
+            return self.host(producer, high, now, now);
+        }
+        let first = Position::start_of(first_incarnation.min(self.incarnation));
+        self.state(&producer, Span::empty(SpanKind::Rows, Position::ZERO, first), now);
+        self.host(producer, first, Timestamp::default(), now);
     }
 
     /// Continues a track that goes up to `high` into this incarnation. It takes the name of any older
@@ -128,7 +136,7 @@ impl Producers {
         &mut self,
         producer: Arc<Producer>,
         high: Position,
-        arrival: Timestamp,
+        mut arrival: Timestamp,
         now: Timestamp,
     ) {
         let head = Position::start_of(self.incarnation);
@@ -136,6 +144,8 @@ impl Producers {
             let whole = self.recovery.is_whole(producer.id);
             let kind = if whole { SpanKind::Rows } else { SpanKind::Lost };
             self.state(&producer, Span::empty(kind, high, head), now);
+            // The lost rows would have been retained from now at the latest, and so is the word of them.
+            arrival = if whole { arrival } else { arrival.max(now) };
         }
         let hosted = Hosted {
             producer: producer.clone(),

@@ -94,7 +94,7 @@ impl Session {
             let mut bits =
                 vec![0; refused.last_key_value().map_or(0, |(&row, _)| row as usize / 8 + 1)];
             refused.keys().for_each(|&row| bits[row as usize / 8] |= 1 << (row % 8));
-            Receipt { producer: producer.id, client, number, refused: bits }
+            Receipt { producer: producer.name.clone(), client, number, refused: bits }
         });
         (Part { batch, receipt }, Verdict { rows, rejected, refused })
     }

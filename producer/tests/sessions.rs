@@ -139,3 +139,54 @@ async fn an_ended_producer_takes_no_more_rows() {
     let outcome = session.publish(vec![message(0, [(1, 0)])], at(0)).await;
     assert!(matches!(outcome, Err(PublishError::Removed)));
 }
+
+#[tokio::test]
+async fn a_retry_is_recognised_after_its_producer_has_left() {
+    let (mut producers, session) = start(None, 1);
+    publish(&session, message(1, [(1, 0)]), 0).await;
+    drop(session);
+    producers.end(&producer(), at(200));
+    _ = producers.writer().lock().sweep(at(10_000));
+    assert!(!producers.log().lock().has_track(producer().id));
+
+    producers.adopt(Producer { id: Uuid::max(), ..producer() }, 1, at(10_000));
+    let session = producers.session("p", &Condition::always(), at(10_000)).unwrap();
+    assert_eq!(publish(&session, message(1, [(1, 0)]), 10_000).await.accepted, 1);
+    let (_, tally) = producers.tallies().next().unwrap();
+    assert_eq!((tally.duplicates, tally.log.appended), (1, 0));
+}
+
+#[test]
+fn a_producer_whose_rows_are_lost_stays_for_as_long_as_they_would_have() {
+    let directory = tempfile::tempdir().unwrap();
+    for incarnation in [2, 3] {
+        let (producers, _) = start(Some(directory.path()), incarnation);
+        producers.writer().lock().checkpoint(at(0)).unwrap();
+        let leaves = |seconds| {
+            producers.dismiss_idle(at(seconds));
+            producers.leaving().count() == 1
+        };
+        assert_eq!([119, 121].map(leaves), [false, true]);
+    }
+}
+
+#[tokio::test]
+async fn damage_to_a_producers_first_record_spares_its_others() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut producers =
+        Producers::open(table(), 1, Some(directory.path()), Trust::All, at(0)).unwrap();
+    producers.writer().lock().checkpoint(at(0)).unwrap();
+    producers.adopt(producer(), 1, at(0));
+    let session = producers.session("p", &Condition::always(), at(0)).unwrap();
+    for pid in 1..=3 {
+        publish(&session, message(0, [(pid, 0)]), 0).await;
+    }
+    drop((session, producers));
+    let segment = directory.path().join("000000000000.seg");
+    let mut bytes = std::fs::read(&segment).unwrap();
+    bytes[25] ^= 1;
+    std::fs::write(&segment, bytes).unwrap();
+
+    let (producers, _) = start(Some(directory.path()), 2);
+    assert_eq!(producers.tallies().next().unwrap().1.log.recovered, 2);
+}

@@ -3,13 +3,13 @@
 //! It keeps every row of its view with the row's own producer, position and time of arrival, so its
 //! subscribers cannot tell by which way a row came. Gaps and stalls are logged and passed on.
 
-use std::{io, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 use streamgrid_model::{Table, sql::View};
 use streamgrid_stream::{
-    Grid, Merge, Release, Scan, SharedLog, SharedWriter, Start, Subscriber, SubscriberHandle,
-    Trust, Writer, blocking, now,
+    Grid, Merge, OpenError, Release, Scan, SharedLog, SharedWriter, Start, Subscriber,
+    SubscriberHandle, Trust, Writer, blocking, now,
 };
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -33,7 +33,7 @@ impl Republisher {
         view: View,
         directory: Option<&Path>,
         grid: Arc<dyn Grid>,
-    ) -> io::Result<(Self, SubscriberHandle)> {
+    ) -> Result<(Self, SubscriberHandle), OpenError> {
         let (writer, _) =
             Writer::open(table.clone(), Some(view.condition), directory, Trust::Nothing, now())?;
         let (log, writer) = (writer.log().clone(), Arc::new(Mutex::new(writer)));

@@ -6,6 +6,7 @@
 mod codec;
 mod record;
 mod recover;
+mod tip;
 
 use std::{
     collections::VecDeque,
@@ -17,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-use streamgrid_model::Timestamp;
+use streamgrid_model::{Field, Timestamp};
 use streamgrid_proto::store;
 use uuid::Uuid;
 
@@ -26,6 +27,7 @@ pub(crate) use codec::{decode_extent, decode_payload};
 pub(crate) use record::{Record, Records};
 pub(crate) use recover::recover;
 pub use recover::{Recovery, Trust};
+use tip::TipFile;
 
 /// The most of a record's buffer that is kept for the next.
 const SPARE_BYTES: usize = 1 << 20;
@@ -80,8 +82,8 @@ pub(crate) struct Archive {
     finished: VecDeque<Segment>,
     finished_bytes: u64,
     open: Segment,
-    /// That of the open segment, once the manifest names it.
-    file: Option<File>,
+    /// That of the open segment, once the manifest names it, and the tip.
+    files: Option<(File, TipFile)>,
     /// The first segment that may not be on the disk in full.
     unflushed: Option<u64>,
     buffer: Vec<u8>,
@@ -99,7 +101,7 @@ impl Archive {
 
     /// Whether [`Self::write`] can go ahead without a [`Self::save`].
     pub(crate) fn is_writable(&self) -> bool {
-        self.file.is_some()
+        self.files.is_some()
     }
 
     /// Whether the open segment has this many `bytes`, or rows from `age` before `now`.
@@ -117,7 +119,7 @@ impl Archive {
         receipts: &[Receipt],
         sync: bool,
     ) -> io::Result<()> {
-        let file = self.file.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        let (file, tip) = self.files.as_ref().ok_or(io::ErrorKind::NotConnected)?;
         let summary = store::Summary {
             producers: newcomers.iter().map(|producer| producer.as_ref().into()).collect(),
             extents: extents.iter().map(|(id, extent)| codec::encode_extent(*id, extent)).collect(),
@@ -130,6 +132,8 @@ impl Archive {
             .inspect_err(|_| _ = file.set_len(offset))?;
 
         self.open.bytes += self.buffer.len() as u64;
+        // The rows are stored, and a tip that is behind only says less.
+        _ = tip.write(self.open.number, self.open.bytes, false);
         self.unflushed = self.unflushed.or((!sync).then_some(self.open.number));
         for (_, extent) in extents {
             (extent.segment, extent.offset) = (self.open.number, offset);
@@ -145,7 +149,7 @@ impl Archive {
         if self.open.bytes > 0 {
             self.finished.push_back(self.open);
             self.finished_bytes += self.open.bytes;
-            (self.open, self.file) = (Segment::empty(self.open.number + 1), None);
+            (self.open, self.files) = (Segment::empty(self.open.number + 1), None);
         }
     }
 
@@ -177,6 +181,7 @@ impl Archive {
         &self,
         log: &Log,
         receipts: impl Iterator<Item = Receipt>,
+        columns: &[Field],
         synced: bool,
     ) -> Snapshot {
         let index = |segment: &Segment| {
@@ -204,6 +209,7 @@ impl Archive {
                 tracks: tracks.collect(),
                 receipts: receipts.map(codec::encode_receipt).collect(),
                 synced,
+                columns: columns.iter().map(Into::into).collect(),
             },
         }
     }
@@ -211,13 +217,14 @@ impl Archive {
     /// Writes the missing indexes, the open segment and the manifest. If `durable`, everything is on
     /// the disk before the manifest is.
     pub(crate) fn save(&mut self, snapshot: &Snapshot, durable: bool) -> io::Result<()> {
-        let file = match self.file.take() {
-            Some(file) => file,
+        let (file, tip) = match self.files.take() {
+            Some(files) => files,
             None => {
                 fs::create_dir_all(&self.directory)?;
                 let path = segment_path(&self.directory, self.open.number);
                 self.unflushed.get_or_insert(self.open.number);
-                File::options().write(true).create(true).truncate(false).open(path)?
+                let file = File::options().write(true).create(true).truncate(false).open(path)?;
+                (file, TipFile::open(&self.directory)?)
             }
         };
         for (number, index) in &snapshot.indexes {
@@ -229,8 +236,15 @@ impl Archive {
             self.unflushed = None;
         }
         save_message(&self.directory.join("manifest"), &snapshot.manifest, durable)?;
-        self.file = Some(file);
+        // Last, since the old one may be what shows the loss that the manifest has now noted.
+        tip.write(self.open.number, self.open.bytes, durable)?;
+        self.files = Some((file, tip));
         Ok(())
+    }
+
+    /// Notes that nothing follows the last [`Self::save`].
+    pub(crate) fn close(self) -> io::Result<()> {
+        self.files.map_or(Ok(()), |(_, tip)| tip.close(self.open.number))
     }
 
     /// What has been written since the last time.

@@ -3,14 +3,16 @@
 //! Rows reach the disk before any reader can see them, and the disk is never waited for under the
 //! log's lock.
 
+mod errors;
 mod receipts;
 #[cfg(test)]
 mod tests;
 
 use std::{io, path::Path, sync::Arc};
 
+use foldhash::HashSet;
 use parking_lot::Mutex;
-use streamgrid_model::{Condition, SyncPolicy, Table, Timestamp};
+use streamgrid_model::{Condition, Field, SyncPolicy, Table, Timestamp};
 use uuid::Uuid;
 
 use crate::{
@@ -18,6 +20,7 @@ use crate::{
     archive::{Archive, recover},
     log::Extent,
 };
+pub use errors::{ColumnConflict, OpenError};
 pub use receipts::Receipt;
 pub(crate) use receipts::Receipts;
 
@@ -37,6 +40,8 @@ pub struct Writer {
     own: bool,
     archive: Option<Archive>,
     receipts: Receipts,
+    /// The most columns that the table has had.
+    columns: Vec<Field>,
     /// The last write has failed, and that has been logged.
     failing: bool,
 }
@@ -50,18 +55,19 @@ impl Writer {
         directory: Option<&Path>,
         trust: Trust,
         now: Timestamp,
-    ) -> io::Result<(Self, Recovery)> {
+    ) -> Result<(Self, Recovery), OpenError> {
         let (own, mut log) = (view.is_none(), Log::new(table.clone(), view));
-        let (mut archive, mut receipts, mut recovery) = Default::default();
+        let (mut archive, mut receipts, mut columns, mut recovery) = Default::default();
         if let Some(directory) = directory {
-            let (opened, found) = recover(directory, &table, trust).map_err(|error| {
-                io::Error::new(error.kind(), format!("{}: {error}", directory.display()))
-            })?;
+            let (opened, found) = recover(directory, &table, trust)
+                .map_err(|cause| OpenError::Unreadable { directory: directory.into(), cause })?;
             log.restore(opened.directory.clone(), found.tracks, now);
-            (archive, receipts, recovery) = (Some(opened), found.receipts, found.recovery);
+            (archive, receipts, columns) = (Some(opened), found.receipts, found.columns);
+            recovery = found.recovery;
         }
+        widen(&mut columns, &table)?;
         let log = Arc::new(Mutex::new(log));
-        Ok((Self { log, table, own, archive, receipts, failing: false }, recovery))
+        Ok((Self { log, table, own, archive, receipts, columns, failing: false }, recovery))
     }
 
     /// What readers read.
@@ -88,25 +94,29 @@ impl Writer {
     }
 
     /// The `refused` of this message's [`Receipt`], if it has one.
-    pub fn receipt(&self, producer: Uuid, client: Uuid, number: u64) -> Option<&[u8]> {
+    pub fn receipt(&self, producer: &str, client: Uuid, number: u64) -> Option<&[u8]> {
         self.receipts.find(producer, client, number)
     }
 
     /// Follows a change to the table's columns or options.
-    pub fn set_table(&mut self, table: Arc<Table>, now: Timestamp) {
+    pub fn set_table(&mut self, table: Arc<Table>, now: Timestamp) -> Result<(), ColumnConflict> {
+        let widened = widen(&mut self.columns, &table)?;
         let resync = table.options.sync != self.table.options.sync;
         self.log.lock().set_table(table.clone());
         self.table = table;
-        if resync {
+        if widened || resync {
+            // If this fails, so do writes until it has been made up for.
             _ = self.checkpoint(now);
         }
+        Ok(())
     }
 
     /// Expires rows, and returns the files that are due to be forced onto the disk.
     pub fn sweep(&mut self, now: Timestamp) -> Option<Flush> {
         let mut log = self.log.lock();
         if log.expire(now) {
-            self.receipts.retain(|producer| log.has_track(producer));
+            let names = HashSet::from_iter(log.tracks.values().map(|track| &*track.producer.name));
+            self.receipts.prune(|name| names.contains(name));
         }
         drop(log);
         _ = self.tend(0, false, now);
@@ -122,7 +132,8 @@ impl Writer {
     /// Ends the log's links, and leaves its directory complete and indexed.
     pub fn close(&mut self, now: Timestamp) -> io::Result<()> {
         self.archive.iter_mut().for_each(Archive::roll);
-        let saved = self.checkpoint(now);
+        let saved =
+            self.checkpoint(now).and_then(|()| self.archive.take().map_or(Ok(()), Archive::close));
         self.abandon();
         saved
     }
@@ -176,7 +187,7 @@ impl Writer {
         let snapshot = {
             let mut log = self.log.lock();
             log.tracks.values_mut().for_each(|track| track.drop_extents(archive.first()));
-            archive.snapshot(&log, self.receipts.iter(), syncs)
+            archive.snapshot(&log, self.receipts.iter(), &self.columns, syncs)
         };
         // The manifest goes first, or a crash would make expiry look like damage. But a full disk has
         // room for it only afterwards.
@@ -194,4 +205,14 @@ impl Writer {
             tracing::error!(%error, "cannot write to {}", archive.directory.display());
         }
     }
+}
+
+/// Adds the table's further columns to those that a log knows, and returns whether there were any.
+fn widen(known: &mut Vec<Field>, table: &Table) -> Result<bool, ColumnConflict> {
+    if let Some((old, new)) = known.iter().zip(&table.columns).find(|(old, new)| old != new) {
+        return Err(ColumnConflict { old: old.clone(), new: new.clone() });
+    }
+    let further = table.columns.get(known.len()..).unwrap_or_default();
+    known.extend_from_slice(further);
+    Ok(!further.is_empty())
 }

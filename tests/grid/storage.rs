@@ -82,6 +82,37 @@ fn a_restored_or_wiped_node_repeats_no_position_and_owns_up() {
 }
 
 #[test]
+fn files_that_are_put_back_in_place_are_recognised() {
+    for (signal, replaced) in [(Signal::TERM, false), (Signal::KILL, true)] {
+        let registry = Server::registry();
+        let mut node = Server::node("n1", &registry);
+        node.sql(TICKS);
+        publish(&node, 1..=5);
+        let backup = node.data().with_extension("backup");
+        copy(&node.data(), &backup);
+        publish(&node, 6..=10);
+        node.stop(signal);
+        if replaced {
+            fs::remove_dir_all(node.data().join("logs")).unwrap();
+        }
+        ["logs", "node"].iter().for_each(|name| copy(&backup.join(name), &node.data()));
+        node.start_again();
+        assert_line(&node.client(&["query", ALL]).exits(3).stderr, &["east", "from its row 6 on"]);
+    }
+}
+
+#[test]
+fn a_node_that_has_been_replaced_stops() {
+    let registry = Server::registry();
+    let old = Server::node("n1", &registry);
+    old.process.signal(Signal::STOP);
+    eventually(|| equal(registry.topology().nodes.iter().any(|node| node.alive), false));
+    let _new = Server::node("n1", &registry);
+    old.process.signal(Signal::CONT);
+    assert_line(&old.process.exits(1).stderr, &["error", "n1", "has taken this one's place"]);
+}
+
+#[test]
 fn damage_is_a_gap_unless_a_republisher_has_the_rows() {
     let Grid { nodes: [mut n1, mut n2, n3], registry: _registry } = Grid::start(TICKS);
     n1.add_republisher("hub", ALL, "n2");
@@ -141,6 +172,8 @@ fn a_directory_that_is_in_use_newer_or_anothers_is_refused() {
     assert_line(&refusal(&["registry"]), &["in use by another process"]);
     node.stop(Signal::KILL);
     assert_line(&refusal(&["up", "--name", "second"]), &["belongs to node first"]);
+    fs::write(data.join("node"), "garbage").unwrap();
+    assert_line(&refusal(&["up"]), &["damaged", "--name"]);
     fs::write(data.join("format"), "2\n").unwrap();
     assert_line(&refusal(&["up"]), &["format 2", "newer"]);
 }

@@ -5,6 +5,7 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use streamgrid_proto::store::NodeStart;
@@ -35,6 +36,11 @@ impl Store {
         Some(&self.last.as_ref()?.name)
     }
 
+    /// Whether it has been used, and cannot tell by whom.
+    pub(crate) fn is_damaged(&self) -> bool {
+        self.last.is_none() && self.path.join("node").exists()
+    }
+
     /// The incarnation of its last start, or 0.
     pub(crate) fn incarnation(&self) -> u64 {
         self.last.as_ref().map_or(0, |last| last.incarnation)
@@ -57,6 +63,10 @@ impl Store {
 
     /// Records this start. Before that, the logs must have noted on disk whatever they do not trust.
     pub(crate) fn record(&self, name: &str, incarnation: u64, clean: bool) -> io::Result<()> {
+        if clean {
+            // So that an earlier record, if it is put back, no longer fits the lock.
+            File::open(self.path.join("lock"))?.set_modified(SystemTime::now())?;
+        }
         let (boot, lock) = (self.boot.clone(), self.lock.clone());
         let start = NodeStart { name: name.to_owned(), incarnation, clean, boot, lock };
         save_message(&self.path.join("node"), &start, true)

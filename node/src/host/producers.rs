@@ -135,10 +135,6 @@ impl Host {
             .map(read)
             .ok_or_else(|| self.table_is_gone(table))
     }
-
-    pub(crate) fn table_is_gone(&self, table: &Table) -> Status {
-        if self.draining.is_cancelled() { self.stopping() } else { dropped(table) }
-    }
 }
 
 impl State {
@@ -157,7 +153,17 @@ impl State {
     pub(super) fn end_producers(&mut self, forgotten: impl Fn(&Producer) -> bool) {
         for producers in self.producers.values_mut() {
             let ended = Vec::from_iter(producers.hosted().filter(|p| forgotten(p)).cloned());
-            ended.iter().for_each(|producer| producers.end(producer, now()));
+            for producer in ended {
+                let rows = producers.log().lock().tally(Some(producer.id)).retained;
+                if rows > 0 {
+                    tracing::warn!(
+                        producer = producer.name,
+                        rows,
+                        "not in the registry, so its rows are left to expire"
+                    );
+                }
+                producers.end(&producer, now());
+            }
         }
     }
 }

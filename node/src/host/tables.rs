@@ -1,6 +1,10 @@
 //! Following the schema, and opening and closing the logs of its tables.
 
-use std::{collections::HashSet, io, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    sync::Arc,
+};
 
 use streamgrid_model::{
     Schema, Table,
@@ -8,10 +12,13 @@ use streamgrid_model::{
 };
 use streamgrid_producer::Producers;
 use streamgrid_proto::peer;
-use streamgrid_stream::{Trust, now};
+use streamgrid_stream::{OpenError, Trust, now};
 use tonic::Status;
 
 use super::{Host, Role, State, dropped, update::UpdateError};
+
+/// For how many tables that have gone the reason is kept, for the calls that have yet to notice.
+const GONE_TABLES: usize = 64;
 
 impl Host {
     /// Takes the directory's tables, and ends all that runs on others. Only the tables that are there
@@ -24,51 +31,87 @@ impl Host {
     ) -> Result<(), UpdateError> {
         let incarnation =
             state.incarnation.ok_or(Malformed("the first update has no incarnation"))?;
-        let mut schema = Schema::default();
+        let (mut schema, mut conflicts) = (Schema::default(), HashMap::new());
         for table in &directory.tables {
             let table = Arc::new(Table::try_from(table)?);
             if let Some(known) = state.schema.get(table.id).filter(|&known| *known == table) {
                 schema.insert(known.clone());
                 continue;
             }
-            if let Some(producers) = state.producers.get_mut(&table.id) {
-                producers.set_table(table.clone(), now());
-            } else {
-                let path = self.store.as_ref().map(|store| store.log(table.id, None));
-                let opened = Producers::open(
-                    table.clone(),
-                    incarnation,
-                    path.as_deref(),
-                    trust.unwrap_or_default(),
-                    now(),
-                )?;
-                if trust.is_none() {
-                    _ = opened.writer().lock().checkpoint(now());
+            match self.follow(state, &table, incarnation, trust) {
+                Err(OpenError::Conflict(conflict)) => {
+                    let reason =
+                        format!("node {} cannot serve table {}: {conflict}", self.name, table.name);
+                    tracing::error!("{reason}");
+                    conflicts.insert(table.id, Status::failed_precondition(reason));
+                    continue;
                 }
-                state.producers.insert(table.id, opened);
-            }
-            for subscriber in state.subscribers.values_mut().filter(|s| s.table.id == table.id) {
-                subscriber.table = table.clone();
-                if let Role::Republisher(republisher) = &subscriber.role {
-                    republisher.writer().lock().set_table(table.clone(), now());
-                }
+                followed => followed?,
             }
             schema.insert(table);
         }
 
         let gone = directory.dropped.iter().map(|id| decode_id(id));
         let gone = gone.collect::<Result<HashSet<_>, _>>()?;
-        let reason =
-            |table: &Table| if gone.contains(&table.id) { dropped(table) } else { unknown(table) };
+        let mut reasons = self.gone_tables.lock();
+        for table in state.schema.iter().filter(|table| schema.get(table.id).is_none()) {
+            let reason = if gone.contains(&table.id) { dropped(table) } else { unknown(table) };
+            reasons.push_front((table.id, conflicts.remove(&table.id).unwrap_or(reason)));
+        }
+        reasons.truncate(GONE_TABLES);
+        drop(reasons);
         state.producers.retain(|&id, _| schema.get(id).is_some());
         let orphans = state.subscribers.extract_if(.., |_, s| schema.get(s.table.id).is_none());
-        orphans.for_each(|(_, subscriber)| subscriber.end(reason));
+        orphans.for_each(|(_, subscriber)| subscriber.end(|table| self.table_is_gone(table)));
         state.tables_in_use.retain(|&id, _| schema.get(id).is_some());
         state.schema = schema;
         if let Some(store) = &self.store {
             store.delete_tables(|table| gone.contains(&table));
         }
         Ok(())
+    }
+
+    /// Opens a table's log, or has its logs follow a change.
+    fn follow(
+        &self,
+        state: &mut State,
+        table: &Arc<Table>,
+        incarnation: u64,
+        trust: Option<Trust>,
+    ) -> Result<(), OpenError> {
+        if let Some(producers) = state.producers.get_mut(&table.id) {
+            producers.set_table(table.clone(), now())?;
+        } else {
+            let path = self.store.as_ref().map(|store| store.log(table.id, None));
+            let opened = Producers::open(
+                table.clone(),
+                incarnation,
+                path.as_deref(),
+                trust.unwrap_or_default(),
+                now(),
+            )?;
+            if trust.is_none() {
+                _ = opened.writer().lock().checkpoint(now());
+            }
+            state.producers.insert(table.id, opened);
+        }
+        for subscriber in state.subscribers.values_mut().filter(|s| s.table.id == table.id) {
+            subscriber.table = table.clone();
+            if let Role::Republisher(republisher) = &subscriber.role {
+                republisher.writer().lock().set_table(table.clone(), now())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How a call ends whose table has gone from this node.
+    pub(crate) fn table_is_gone(&self, table: &Table) -> Status {
+        if self.draining.is_cancelled() {
+            return self.stopping();
+        }
+        let reasons = self.gone_tables.lock();
+        let known = reasons.iter().find(|(id, _)| *id == table.id);
+        known.map_or_else(|| dropped(table), |(_, reason)| reason.clone())
     }
 
     /// Puts on disk what the logs have noted of the earlier starts, and then that this one has begun.

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    io,
     sync::Arc,
 };
 
@@ -13,7 +12,7 @@ use streamgrid_model::{
 
 use streamgrid_proto::peer;
 use streamgrid_republisher::Republisher;
-use streamgrid_stream::{PlanUpdate, Producer, Standing, SubscriberHandle, blocking};
+use streamgrid_stream::{OpenError, PlanUpdate, Producer, Standing, SubscriberHandle, blocking};
 
 use super::{Host, Role, State, Subscriber};
 
@@ -30,7 +29,7 @@ pub(crate) enum UpdateError {
     Malformed(#[from] Malformed),
     /// Going on without the log would lose rows that an admin can still save.
     #[error(transparent)]
-    Log(#[from] io::Error),
+    Log(#[from] OpenError),
 }
 
 impl Host {
@@ -156,11 +155,8 @@ impl Host {
             if state.subscribers.contains_key(&id) {
                 continue;
             }
-            let table = state
-                .schema
-                .get(decode_id(&duty.table)?)
-                .ok_or(Malformed("a duty names no table"))?
-                .clone();
+            // The node may have refused the table.
+            let Some(table) = state.schema.get(decode_id(&duty.table)?).cloned() else { continue };
             let view = sql::view(&duty.view, &table)
                 .map_err(|_| Malformed("a view does not fit its table"))?;
             tracing::info!(

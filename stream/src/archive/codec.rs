@@ -39,12 +39,12 @@ pub(crate) fn decode_extent(stored: &store::Extent, segment: u64) -> Option<(Uui
 
 pub(super) fn encode_receipt(receipt: Receipt) -> store::Receipt {
     let Receipt { producer, client, number, refused } = receipt;
-    store::Receipt { producer: producer.into(), client: client.into(), number, refused }
+    store::Receipt { producer, client: client.into(), number, refused }
 }
 
 pub(super) fn decode_receipt(stored: store::Receipt) -> Option<Receipt> {
     Some(Receipt {
-        producer: decode_id(&stored.producer).ok()?,
+        producer: stored.producer,
         client: decode_id(&stored.client).ok()?,
         number: stored.number,
         refused: stored.refused,

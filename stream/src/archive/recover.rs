@@ -12,11 +12,11 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
-use streamgrid_model::{Table, Timestamp};
+use streamgrid_model::{Field, Table, Timestamp};
 use streamgrid_proto::{peer, store};
 use uuid::Uuid;
 
-use super::{Archive, Records, Segment, codec, decode_extent, index_path, segment_path};
+use super::{Archive, Records, Segment, codec, decode_extent, index_path, segment_path, tip::Tip};
 use crate::{
     Map, Producer, load_message,
     log::{Extent, Track},
@@ -41,6 +41,8 @@ pub struct Recovery {
     trusted: bool,
     /// If there is damage: the producers that have records after the last of it.
     survivors: Option<HashSet<Uuid>>,
+    /// The extents of producers whose own description was in a damaged record.
+    pub(crate) orphans: HashMap<Uuid, Vec<Extent>>,
 }
 
 impl Recovery {
@@ -55,10 +57,12 @@ impl Recovery {
 pub(crate) struct Found<'a> {
     directory: &'a Path,
     table: &'a Table,
+    tip: Option<Tip>,
     /// Those that have no track yet.
     producers: HashMap<Uuid, Arc<Producer>>,
     pub(crate) tracks: Map<Uuid, Track>,
     pub(crate) receipts: Receipts,
+    pub(crate) columns: Vec<Field>,
     pub(crate) recovery: Recovery,
 }
 
@@ -71,8 +75,10 @@ pub(crate) fn recover<'a>(
     let manifest: Option<store::Manifest> = load_message(&directory.join("manifest"))?;
     let manifest =
         manifest.filter(|manifest| manifest.first <= manifest.open && manifest.open < 1 << 62);
+    let tip = Tip::load(directory)?;
     let trusted = manifest
         .as_ref()
+        .filter(|_| tip.is_some_and(|tip| !tip.copied))
         .is_some_and(|manifest| trust == Trust::All || (trust == Trust::Synced && manifest.synced));
     let mut found = Found {
         directory,
@@ -80,7 +86,9 @@ pub(crate) fn recover<'a>(
         producers: HashMap::default(),
         tracks: Map::default(),
         receipts: Receipts::default(),
-        recovery: Recovery { trusted, survivors: None },
+        tip,
+        columns: Vec::new(),
+        recovery: Recovery { trusted, ..Recovery::default() },
     };
     let oldest = numbers.first().copied().unwrap_or(0);
     let manifest =
@@ -93,7 +101,7 @@ pub(crate) fn recover<'a>(
         finished: VecDeque::new(),
         finished_bytes: 0,
         open: Segment::empty(first),
-        file: None,
+        files: None,
         unflushed: Some(first),
         buffer: Vec::new(),
     };
@@ -149,6 +157,7 @@ impl Found<'_> {
             self.tracks.insert(producer.id, track);
         }
         self.take_receipts(manifest.receipts);
+        self.columns = manifest.columns.iter().map_while(|field| field.try_into().ok()).collect();
     }
 
     fn take_index(&mut self, number: u64, index: &store::Index) -> Segment {
@@ -198,7 +207,8 @@ impl Found<'_> {
         }
         segment.bytes = records.end;
         let tail = file.metadata()?.len() - records.end;
-        if records.damaged || (tail > 0 && !open) {
+        let acknowledged = self.tip.filter(|tip| tip.segment == number).map_or(0, |tip| tip.bytes);
+        if records.damaged || records.end < acknowledged || (tail > 0 && !open) {
             self.damage(number, "is damaged");
         } else if tail > 0 {
             tracing::warn!("cutting a torn tail of {tail} bytes off {}", path.display());
@@ -214,10 +224,11 @@ impl Found<'_> {
                 .entry(id)
                 .or_insert_with(|| Track::at(producer, extent.after, extent.after));
         }
-        if let Some(track) = self.tracks.get_mut(&id) {
-            track.recover(extent);
-            self.recovery.survivors.iter_mut().for_each(|survivors| _ = survivors.insert(id));
+        match self.tracks.get_mut(&id) {
+            Some(track) => track.recover(extent),
+            None => self.recovery.orphans.entry(id).or_default().push(extent),
         }
+        self.recovery.survivors.iter_mut().for_each(|survivors| _ = survivors.insert(id));
     }
 
     fn take_receipts(&mut self, receipts: Vec<store::Receipt>) {

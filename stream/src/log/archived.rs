@@ -7,7 +7,7 @@ use streamgrid_model::{Timestamp, Values};
 use uuid::Uuid;
 
 use super::{Extent, Log, Times, Track};
-use crate::{Map, Position, Producer, Rows, Span, SpanKind};
+use crate::{Map, Position, Producer, Recovery, Rows, Span, SpanKind};
 
 impl Log {
     /// Begins with the tracks that were found in `directory`.
@@ -26,11 +26,27 @@ impl Log {
         }
     }
 
-    /// Each producer that has a track, how far that goes, and when its last row on disk arrived.
+    /// Gives a producer its track, if it has rows on disk that the `recovery` could not put a name to.
+    /// Returns how far that goes.
+    pub fn reclaim(
+        &mut self,
+        producer: &Arc<Producer>,
+        recovery: &mut Recovery,
+    ) -> Option<Position> {
+        let extents = recovery.orphans.remove(&producer.id)?;
+        let track = self.tracks.entry(producer.id).or_insert_with(|| Track::new(producer.clone()));
+        extents.into_iter().for_each(|extent| track.recover(extent));
+        Some(track.high)
+    }
+
+    /// Each producer that has a track, how far that goes, and when its last row arrived, if that is known.
     pub fn producers(&self) -> impl Iterator<Item = (&Arc<Producer>, Position, Option<Timestamp>)> {
         self.tracks.values().map(|track| {
             let arrival = track.extents.back().map(|extent| extent.arrival).or(track.horizon);
-            (&track.producer, track.high, arrival)
+            // A gap at the end counts as rows of unknown age.
+            let in_doubt =
+                track.last > track.extents.back().map_or(track.low, |extent| extent.last);
+            (&track.producer, track.high, arrival.filter(|_| !in_doubt))
         })
     }
 

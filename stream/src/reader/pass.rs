@@ -21,6 +21,10 @@ use crate::{
 /// How many records one step may look at, so that a pass with nothing to send still yields.
 const STEP_RECORDS: usize = 4096;
 
+/// Out of file descriptors, which passes. Every Unix has these numbers.
+const ENFILE: i32 = 23;
+const EMFILE: i32 = 24;
+
 type Feeds = Map<Uuid, Vec<Feed>>;
 
 #[derive(Debug)]
@@ -78,7 +82,17 @@ impl Pass {
         let ended = match self.read(feeds, setting, draft) {
             // It has expired since the pass was planned, or somebody has deleted it.
             Err(error) if error.kind() == io::ErrorKind::NotFound => true,
-            ended => ended?,
+            Err(error) => {
+                tracing::error!(%error, "cannot read {}", self.path.display());
+                // A segment that stays unreadable must not hold up the rows after it for ever.
+                if error.kind() == io::ErrorKind::OutOfMemory
+                    || matches!(error.raw_os_error(), Some(ENFILE | EMFILE))
+                {
+                    return Err(error);
+                }
+                true
+            }
+            Ok(ended) => ended,
         };
         let members = Vec::from_iter(self.members.iter().copied());
         self.members.retain(|producer| {

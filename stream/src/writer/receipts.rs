@@ -1,6 +1,9 @@
 //! Which messages have been stored, so that one that is sent again is not stored twice.
+//!
+//! They go by the producer's name: an agent that comes back after its producer has left opens a new one
+//! of the same name, and sends what was not acknowledged.
 
-use std::collections::VecDeque;
+use std::{cmp::Reverse, collections::VecDeque};
 
 use uuid::Uuid;
 
@@ -12,11 +15,14 @@ const CLIENTS: usize = 256;
 /// For how many of a client's messages the refused rows are remembered.
 const MESSAGES: usize = 32;
 
+/// How many producers that have left are remembered.
+const DEPARTED: usize = 4096;
+
 /// Says that a client's message is in the log. It is written in one record with the rows.
 #[derive(Clone, Debug)]
 pub struct Receipt {
-    /// Whose rows they are.
-    pub producer: Uuid,
+    /// The name of the rows' producer.
+    pub producer: String,
     /// Who sent them.
     pub client: Uuid,
     /// Grows with each of the client's messages.
@@ -31,14 +37,26 @@ struct Client {
     refused: VecDeque<(u64, Vec<u8>)>,
 }
 
-/// For each producer, its clients, with the one that was heard from last at the end.
 #[derive(Debug, Default)]
-pub(crate) struct Receipts(Map<Uuid, Map<Uuid, Client>>);
+struct Clients {
+    /// With the one that was heard from last at the end.
+    by_id: Map<Uuid, Client>,
+    /// Orders the producers by their last receipts.
+    heard: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Receipts {
+    by_producer: Map<String, Clients>,
+    count: u64,
+}
 
 impl Receipts {
     pub(crate) fn add(&mut self, Receipt { producer, client, number, refused }: Receipt) {
-        let clients = self.0.entry(producer).or_default();
-        let entry = clients.entry(client);
+        let Clients { by_id, heard } = self.by_producer.entry(producer).or_default();
+        self.count += 1;
+        *heard = self.count;
+        let entry = by_id.entry(client);
         let index = entry.index();
         let known = entry.or_default();
         if number > known.last {
@@ -46,30 +64,45 @@ impl Receipts {
             known.refused.extend((!refused.is_empty()).then_some((number, refused)));
             known.refused.retain(|&(earlier, _)| number - earlier < MESSAGES as u64);
         }
-        clients.move_index(index, clients.len() - 1);
-        if clients.len() > CLIENTS {
-            clients.shift_remove_index(0);
+        by_id.move_index(index, by_id.len() - 1);
+        if by_id.len() > CLIENTS {
+            by_id.shift_remove_index(0);
         }
     }
 
     /// The `refused` of this message's receipt, if it has been stored.
-    pub(super) fn find(&self, producer: Uuid, client: Uuid, number: u64) -> Option<&[u8]> {
-        let known = self.0.get(&producer)?.get(&client).filter(|known| number <= known.last)?;
+    pub(super) fn find(&self, producer: &str, client: Uuid, number: u64) -> Option<&[u8]> {
+        let known = self.by_producer.get(producer)?.by_id.get(&client)?;
         let refused = known.refused.iter().find(|(stored, _)| *stored == number);
-        Some(refused.map_or(&[], |(_, refused)| refused))
+        (number <= known.last).then(|| refused.map_or(&[][..], |(_, refused)| refused))
     }
 
     /// Receipts from which [`Self::add`] would build the same again.
     pub(super) fn iter(&self) -> impl Iterator<Item = Receipt> {
-        self.0.iter().flat_map(|(&producer, clients)| {
-            clients.iter().flat_map(move |(&client, known)| {
+        let mut producers = Vec::from_iter(&self.by_producer);
+        producers.sort_by_key(|(_, clients)| clients.heard);
+        producers.into_iter().flat_map(|(producer, clients)| {
+            clients.by_id.iter().flat_map(move |(&client, known)| {
                 let messages = known.refused.iter().cloned().chain([(known.last, Vec::new())]);
-                messages.map(move |(number, refused)| Receipt { producer, client, number, refused })
+                messages.map(move |(number, refused)| Receipt {
+                    producer: producer.clone(),
+                    client,
+                    number,
+                    refused,
+                })
             })
         })
     }
 
-    pub(super) fn retain(&mut self, keep: impl Fn(Uuid) -> bool) {
-        self.0.retain(|&producer, _| keep(producer));
+    /// Forgets all but the latest of the producers that are not `present`.
+    pub(super) fn prune(&mut self, present: impl Fn(&str) -> bool) {
+        self.by_producer.sort_unstable_by_key(|_, clients| Reverse(clients.heard));
+        let mut departed = 0;
+        self.by_producer.retain(|producer, _| {
+            present(producer) || {
+                departed += 1;
+                departed <= DEPARTED
+            }
+        });
     }
 }

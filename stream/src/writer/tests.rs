@@ -99,7 +99,7 @@ impl Fixture {
         let through = Position { sequence: after.sequence + count as u64, ..after };
         let rows = Arc::new(Rows::numbered(batch.finish(), after.sequence + 1, now));
         let receipt = Receipt {
-            producer: producer.id,
+            producer: producer.name.clone(),
             client: Uuid::nil(),
             number: first as u64,
             refused: vec![],
@@ -226,25 +226,75 @@ fn a_slow_reader_moves_between_memory_and_disk() {
 }
 
 #[test]
-fn a_torn_tail_is_cut_wherever_it_ends() {
-    let mut cut = 0;
-    loop {
+fn a_short_last_record_is_cut_if_it_was_never_acknowledged_and_else_is_a_gap() {
+    for acknowledged in [false, true] {
+        for cut in (0..).step_by(13) {
+            let mut log = Fixture::new("sync = 'never'", 1);
+            log.publish(0, 3);
+            let segment = fs::File::options().write(true).open(&log.files("seg")[0]).unwrap();
+            let tip = log.directory.path().join("tip");
+            let (sound, earlier_tip) = (segment.metadata().unwrap().len(), fs::read(&tip).unwrap());
+            log.publish(0, 2);
+            if sound + cut >= segment.metadata().unwrap().len() {
+                break;
+            }
+            segment.set_len(sound + cut).unwrap();
+            if !acknowledged {
+                fs::write(&tip, earlier_tip).unwrap();
+            }
+            log.restart(Trust::All);
+            assert!(acknowledged || segment.metadata().unwrap().len() == sound);
+            assert!(log.writer.receipt("p0", Uuid::nil(), 4).is_none());
+            log.publish(0, 1);
+            let gaps = Vec::from_iter(acknowledged.then_some((3, 0)));
+            assert_eq!(log.read("TRUE"), [told([1..=3, 6..=6], &gaps)]);
+        }
+    }
+}
+
+#[test]
+fn no_flipped_bit_in_the_last_record_passes_for_a_torn_tail() {
+    for byte in (0..60).step_by(3) {
         let mut log = Fixture::new("sync = 'never'", 1);
         log.publish(0, 3);
-        let segment = fs::File::options().write(true).open(&log.files("seg")[0]).unwrap();
-        let sound = segment.metadata().unwrap().len();
+        let path = log.files("seg").remove(0);
+        let sound = fs::metadata(&path).unwrap().len() as usize;
         log.publish(0, 2);
-        if sound + cut >= segment.metadata().unwrap().len() {
-            return;
-        }
-        segment.set_len(sound + cut).unwrap();
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[sound + byte] ^= 0x10;
+        fs::write(&path, bytes).unwrap();
         log.restart(Trust::All);
-        assert_eq!(segment.metadata().unwrap().len(), sound);
-        assert!(log.writer.receipt(log.producers[0].id, Uuid::nil(), 4).is_none());
-        log.publish(0, 1);
-        assert_eq!(log.read("TRUE"), [told([1..=3, 6..=6], &[])]);
-        cut += 13;
+        assert_eq!(log.read("TRUE"), [told([1..=3], &[(3, 0)])], "byte {byte}");
     }
+}
+
+#[test]
+fn a_segment_that_cannot_be_read_is_a_gap() {
+    let mut log = Fixture::new("retention_bytes = '64 KiB'", 1);
+    (0..3).for_each(|_| log.publish(0, 300));
+    log.restart(Trust::All);
+    let path = log.files("seg").remove(1);
+    fs::remove_file(&path).and_then(|()| std::os::unix::fs::symlink(&path, &path)).unwrap();
+    assert_eq!(log.read("TRUE"), [told([1..=300, 601..=900], &[(300, 600)])]);
+}
+
+#[test]
+fn a_column_cannot_take_the_place_of_one_that_rows_may_have() {
+    let mut log = Fixture::new("sync = 'never'", 1);
+    let narrow = log.writer.table.clone();
+    let with = |name| {
+        let mut table = Table::clone(&narrow);
+        table.columns.push(Field::new(name, streamgrid_model::DataType::Double));
+        Arc::new(table)
+    };
+    log.writer.set_table(with("temp"), NOW).unwrap();
+    log.writer.set_table(narrow.clone(), NOW).unwrap();
+    log.restart(Trust::All);
+    let conflict = log.writer.set_table(with("volts"), NOW).unwrap_err().to_string();
+    assert!(conflict.contains("volts DOUBLE") && conflict.contains("temp DOUBLE"), "{conflict}");
+    let reopened = Writer::open(with("volts"), None, Some(log.directory.path()), Trust::All, NOW);
+    assert!(matches!(reopened, Err(OpenError::Conflict(_))));
+    log.writer.set_table(with("temp"), NOW).unwrap();
 }
 
 #[test]
@@ -342,7 +392,7 @@ fn segments_expire_by_bytes_and_by_age_and_receipts_outlive_them() {
     log.restart(Trust::All);
     assert_eq!(log.read("TRUE"), [told([], &[(0, 10_000)])]);
     assert_eq!(log.files("seg").len(), 1);
-    let stored = |number| log.writer.receipt(log.producers[0].id, Uuid::nil(), number).is_some();
+    let stored = |number| log.writer.receipt("p0", Uuid::nil(), number).is_some();
     assert!(stored(9951) && !stored(9952));
 }
 
@@ -368,6 +418,6 @@ fn a_write_that_fails_leaves_no_trace() {
     std::os::unix::fs::symlink("/dev/full", &next).unwrap();
     let error = log.try_publish(0, 1, "", NOW).unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::StorageFull);
-    assert!(log.writer.receipt(log.producers[0].id, Uuid::nil(), 301).is_none());
+    assert!(log.writer.receipt("p0", Uuid::nil(), 301).is_none());
     assert_eq!(log.read("TRUE"), [told([1..=300], &[])]);
 }
