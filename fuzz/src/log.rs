@@ -25,6 +25,7 @@ const SEGMENT: u8 = b's';
 const INDEX: u8 = b'i';
 
 fn name(kind: u8, number: u8) -> Option<String> {
+    let number = if number < 128 { number.into() } else { 1_u64 << (number % 64) };
     match kind {
         MANIFEST => Some("manifest".into()),
         TIP => Some("tip".into()),

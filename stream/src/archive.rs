@@ -79,6 +79,7 @@ impl Flush {
 #[derive(Debug)]
 pub(crate) struct Archive {
     pub(crate) directory: Arc<Path>,
+    /// Their numbers ascend, but may lie far apart if files have gone or been put there.
     finished: VecDeque<Segment>,
     finished_bytes: u64,
     open: Segment,
@@ -155,15 +156,16 @@ impl Archive {
 
     /// Gives up the oldest segments while there are more than `room` bytes, or all their rows arrived
     /// before `horizon`. Returns their numbers, for [`Self::delete`].
-    pub(crate) fn expire(&mut self, room: u64, horizon: Timestamp) -> std::ops::Range<u64> {
-        let first = self.first();
+    pub(crate) fn expire(&mut self, room: u64, horizon: Timestamp) -> Vec<u64> {
+        let mut expired = Vec::new();
         while let Some(segment) = self.finished.pop_front_if(|segment| {
             self.finished_bytes + self.open.bytes > room
                 || segment.arrivals.is_none_or(|(_, newest)| newest < horizon)
         }) {
             self.finished_bytes -= segment.bytes;
+            expired.push(segment.number);
         }
-        first..self.first()
+        expired
     }
 
     pub(crate) fn delete(&self, segment: u64) {
@@ -255,8 +257,9 @@ impl Archive {
 
     /// These segments, and the directories up to the data directory, which lead to them.
     fn files_from(&self, first: u64) -> Flush {
-        let segments = first.max(self.first())..=self.open.number;
-        let segments = segments.map(|number| segment_path(&self.directory, number));
+        let finished = self.finished.range(self.finished.partition_point(|s| s.number < first)..);
+        let segments = finished.chain([&self.open]);
+        let segments = segments.map(|segment| segment_path(&self.directory, segment.number));
         Flush(segments.chain(self.directory.ancestors().take(4).map(Path::to_owned)).collect())
     }
 }

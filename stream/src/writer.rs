@@ -192,7 +192,7 @@ impl Writer {
         // The manifest goes first, or a crash would make expiry look like damage. But a full disk has
         // room for it only afterwards.
         let saved = archive.save(&snapshot, durable || syncs);
-        expired.for_each(|segment| archive.delete(segment));
+        expired.into_iter().for_each(|segment| archive.delete(segment));
         let saved = saved.or_else(|_| archive.save(&snapshot, durable || syncs));
         self.report(&saved);
         saved

@@ -23,6 +23,9 @@ use crate::{
     writer::Receipts,
 };
 
+/// Numbers from here on are not believed, so that counting on cannot overflow.
+const MAX_SEGMENT: u64 = 1 << 62;
+
 /// How much of what was written before this start the disk is sure to have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Trust {
@@ -74,7 +77,7 @@ pub(crate) fn recover<'a>(
     let mut numbers = list_segments(directory)?;
     let manifest: Option<store::Manifest> = load_message(&directory.join("manifest"))?;
     let manifest =
-        manifest.filter(|manifest| manifest.first <= manifest.open && manifest.open < 1 << 62);
+        manifest.filter(|manifest| manifest.first <= manifest.open && manifest.open < MAX_SEGMENT);
     let tip = Tip::load(directory)?;
     let trusted = manifest
         .as_ref()
@@ -139,7 +142,7 @@ fn list_segments(directory: &Path) -> io::Result<BTreeSet<u64>> {
     };
     let number = |name: &str| {
         let stem = name.strip_suffix(".seg").or(name.strip_suffix(".idx"))?;
-        stem.parse().ok().filter(|_| stem.len() == 12)
+        stem.parse().ok().filter(|&number| number < MAX_SEGMENT && stem == format!("{number:012}"))
     };
     let numbers = entries.map(|entry| Ok(entry?.file_name().to_str().and_then(number)));
     numbers.filter_map(Result::transpose).collect()

@@ -421,3 +421,18 @@ fn a_write_that_fails_leaves_no_trace() {
     assert!(log.writer.receipt("p0", Uuid::nil(), 301).is_none());
     assert_eq!(log.read("TRUE"), [told([1..=300], &[])]);
 }
+
+#[test]
+fn a_stray_segment_with_a_large_number_holds_nothing_up() {
+    let mut log = Fixture::new("retention = '1 minute'", 1);
+    log.publish(0, 2);
+    fs::write(log.directory.path().join("999999999999.seg"), "").unwrap();
+    for _ in 0..2 {
+        log.restart(Trust::All);
+        log.publish(0, 1);
+    }
+    log.restart(Trust::All);
+    assert_eq!(log.read("TRUE")[0].rows, [1, 2, 3, 4]);
+    _ = log.writer.sweep(NOW.saturating_add(Duration::from_hours(1)));
+    assert_eq!(log.files("seg").len(), 1);
+}
