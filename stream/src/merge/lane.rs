@@ -151,7 +151,7 @@ impl Lane {
                 self.resume(output);
                 return output.span(&self.producer, Span::at(SpanKind::End, cursor));
             }
-            if let Some(span) = self.release(cursor, output) {
+            if let Some(span) = self.release(cursor, legs, output) {
                 self.emit(span, output);
             } else if let Some(through) = self.gap(cursor, legs) {
                 let producer = self.producer.name.clone();
@@ -190,10 +190,10 @@ impl Lane {
         }
     }
 
-    fn release(&mut self, cursor: Position, output: &mut Output) -> Option<Span> {
+    fn release(&mut self, cursor: Position, legs: &mut Legs, output: &mut Output) -> Option<Span> {
         let planned = self.covered.then_some(&mut self.planned);
         let repairs = self.repair.iter_mut().flat_map(Repair::routes_mut);
-        planned.into_iter().chain(repairs).find_map(|route| route.release(cursor, output))
+        planned.into_iter().chain(repairs).find_map(|route| route.release(cursor, legs, output))
     }
 
     fn emit(&mut self, span: Span, output: &mut Output) {

@@ -74,6 +74,10 @@ impl Merge {
         let mut unwanted = span.rows;
         self.lanes.update(producer, |lane| {
             let Some(feed) = lane.feed(leg) else { return };
+            // Only a faulty source goes back. What this leaves out is a hole, and is repaired.
+            if span.after < span.through && span.after < feed.progress {
+                return;
+            }
             unwanted = 0;
             // A feed may always hold one span, or a full buffer could keep every route from moving.
             let room = room || feed.is_empty();

@@ -1,10 +1,16 @@
 //! Feeds that together carry all that a subscriber wants of one producer.
 
+use std::collections::HashSet;
+
 use super::{
     feed::{Contact, Feed, Next},
+    legs::Legs,
     output::Output,
 };
-use crate::{Position, Span, SpanKind};
+use crate::{
+    Position, Span, SpanKind,
+    rows::{Gather, Slice},
+};
 
 /// The feeds are disjoint, so the producer's order is that of their rows' sequence numbers.
 #[derive(Debug, Default)]
@@ -15,7 +21,12 @@ pub(super) struct Route {
 impl Route {
     /// Releases the rows from `cursor` up to the least progress of the feeds, or the first part of
     /// them, and returns the span that they fill.
-    pub(super) fn release(&mut self, cursor: Position, output: &mut Output) -> Option<Span> {
+    pub(super) fn release(
+        &mut self,
+        cursor: Position,
+        legs: &mut Legs,
+        output: &mut Output,
+    ) -> Option<Span> {
         let ends = self.feeds.iter().map(|feed| match feed.next(cursor) {
             Next::Rows(through) => Some(through),
             _ => None,
@@ -23,15 +34,16 @@ impl Route {
         // `None` is the least, so one feed without rows holds back the rest.
         let through = ends.min()??;
         let start = output.rows.len();
-        let mut runs = 0;
-        for feed in &mut self.feeds {
-            feed.cut(through, |slice| {
-                runs += usize::from(!slice.range.is_empty());
-                output.rows.push(slice);
-            });
-        }
-        if runs > 1 {
-            output.rows.interleave_from(start);
+        if let [only] = &mut self.feeds[..] {
+            only.cut(through, |slice| output.rows.push(slice));
+        } else {
+            let mut slices = Vec::new();
+            for feed in &mut self.feeds {
+                feed.cut(through, |slice| {
+                    slices.extend((!slice.range.is_empty()).then_some(slice))
+                });
+            }
+            legs.dropped += interleave(slices, &mut output.rows);
         }
         Some(Span { kind: SpanKind::Rows, after: cursor, through, rows: output.rows.len() - start })
     }
@@ -61,4 +73,31 @@ impl Route {
         let open = |feed: &Feed| matches!(feed.contact, Contact::Open { .. }) && !feed.stalled;
         self.feeds.iter().all(open) && self.resumes(cursor).is_none()
     }
+}
+
+/// Adds the rows of several feeds in sequence, and returns how many were left out. A faulty source may
+/// send a row that is another's, and a log that had it twice could not be read.
+fn interleave(slices: Vec<Slice>, rows: &mut Gather) -> u64 {
+    let (start, several) = (rows.len(), slices.len() > 1);
+    let mut sequences = Vec::new();
+    for Slice { rows, range } in slices.iter().filter(|_| several) {
+        sequences.extend(range.clone().map(|row| rows.sequence(row)));
+    }
+    // They are a few ascending runs, which this sort only has to merge.
+    sequences.sort();
+    let count = sequences.len();
+    sequences.dedup();
+    if sequences.len() == count {
+        slices.into_iter().for_each(|slice| rows.push(slice));
+    } else {
+        let mut seen = HashSet::new();
+        for Slice { rows: source, range } in slices {
+            let new = range.filter(|&row| seen.insert(source.sequence(row)));
+            new.for_each(|row| rows.push(Slice { rows: source.clone(), range: row..row + 1 }));
+        }
+    }
+    if several {
+        rows.interleave_from(start);
+    }
+    (count - sequences.len()) as u64
 }

@@ -82,3 +82,53 @@ fn a_stall_before_the_start_is_known_does_not_pass_for_a_start() {
     (0..lane::STALL_TICKS).for_each(|_| merge.tick());
     assert_eq!(merge.take_release().spans[0].1, Span::at(SpanKind::Stalled, Position::ZERO));
 }
+
+#[test]
+fn a_row_that_faulty_sources_repeat_is_released_once() {
+    let create = "CREATE TABLE t (k BIGINT PRIMARY KEY)";
+    let Ok(sql::Statement::CreateTable { table, .. }) = sql::statement(create, &Schema::default())
+    else {
+        panic!()
+    };
+    let legs = [(11, "k < 0"), (12, "k >= 0")].map(|(id, view)| {
+        let source =
+            crate::Republisher { id: Uuid::from_u128(id), name: "r".into(), node: "n".into() };
+        let within = sql::view(view, &table).unwrap().condition;
+        Leg {
+            source: Source::Republisher(source),
+            channels: Channels { within, except: Vec::new() },
+        }
+    });
+    let all = sql::filter("TRUE", &table).unwrap();
+    let scan = Arc::new(Scan::new(Uuid::nil(), Arc::new(table), all, Some(Vec::new())));
+    let (id, view) = (Uuid::from_u128(1), Condition::always());
+    let producer = Arc::new(Producer { id, name: "p".into(), view, node: "n".into(), born: 1 });
+    let mut merge = Merge::new(scan, Start::now(Timestamp::default()));
+    merge.handle_plan(PlanUpdate {
+        revision: 1,
+        whole: true,
+        legs: legs.into(),
+        dropped: Vec::new(),
+    });
+
+    // The first source says twice that it has the rows 1 and 2, and the second that it has 2 and 3.
+    let mut claims = [(1, 2), (2, 1)].into_iter();
+    for action in merge.take_actions() {
+        let Action::Send(link, commands) = action else { continue };
+        let (leg, (first, times)) = (commands.open[0].leg, claims.next().unwrap());
+        let producer = producer.clone();
+        let announcement = Announcement { feed: 1, leg, producer, start: Some(at(0)), head: at(3) };
+        let (announcements, listed) = (vec![announcement], vec![leg]);
+        merge.handle_frame(link, Frame { announcements, listed, ..Frame::default() });
+        for _ in 0..times {
+            let span = Span { kind: SpanKind::Rows, after: at(0), through: at(3), rows: 2 };
+            let batch = streamgrid_model::Batch::new(2, Vec::new());
+            let rows = Arc::new(Rows::numbered(batch, first, Timestamp::default()));
+            merge.handle_frame(link, Frame { spans: vec![(1, span)], rows, ..Frame::default() });
+        }
+    }
+    let rows = merge.take_release().rows;
+    assert_eq!(Vec::from_iter((0..rows.len()).map(|row| rows.sequence(row))), [1, 2, 3]);
+    let Counters { received, duplicates, held, .. } = merge.counters();
+    assert_eq!((received, duplicates, held), (6, 3, 0));
+}
