@@ -1,6 +1,11 @@
 //! The catalog in a redb file.
 
-use std::{fmt, fs::File, io, path::Path};
+use std::{
+    fmt,
+    fs::{self, File},
+    io,
+    path::Path,
+};
 
 use redb::{Builder, Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 use streamgrid_stream::blocking;
@@ -25,8 +30,15 @@ pub(crate) struct FileStore {
 impl FileStore {
     /// Opens the file, or creates it, and verifies its checksums.
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        blocking(|| match fs::symlink_metadata(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => create(path),
+            _ if fs::metadata(path)?.len() == 0 => {
+                Err(io::Error::new(io::ErrorKind::InvalidData, "the file is empty"))
+            }
+            _ => Ok(()),
+        })?;
         let file = path.to_owned();
-        let store = Self::open_with(Box::new(move |builder| builder.create(&file)))?;
+        let store = Self::open_with(Box::new(move |builder| builder.open(&file)))?;
         // A new file's name has to be as durable as its contents.
         if cfg!(unix) {
             let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
@@ -122,6 +134,15 @@ impl fmt::Debug for FileStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FileStore").finish_non_exhaustive()
     }
+}
+
+/// The file gets its name only when it is whole, so an empty one is never the trace of a first start.
+fn create(path: &Path) -> io::Result<()> {
+    let draft = path.with_extension("tmp");
+    let file = File::create(&draft)?;
+    Builder::new().create(&draft).map_err(|error| explain(error.into()))?;
+    file.sync_all()?;
+    fs::rename(draft, path)
 }
 
 fn explain(error: redb::Error) -> io::Error {

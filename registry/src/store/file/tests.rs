@@ -111,7 +111,7 @@ fn damage_is_found_or_does_no_harm() {
     let used = (0..whole.len()).filter(|&at| whole[at] != 0);
     let places = (0..320).step_by(7).chain(used.step_by(1009));
     let flipped = places.map(|at| [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat());
-    let cut = [1, 100, 4096, whole.len() / 2].map(|length| whole[..length].to_vec());
+    let cut = [0, 1, 100, 4096, whole.len() / 2].map(|length| whole[..length].to_vec());
     let mut found = 0;
     for (case, bytes) in flipped.chain(cut).enumerate() {
         fs::write(&path, bytes).unwrap();
@@ -124,4 +124,13 @@ fn damage_is_found_or_does_no_harm() {
         }
     }
     assert!(found > 40, "{found}");
+}
+
+#[test]
+fn a_first_start_that_was_cut_short_is_no_damage() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("catalog.redb");
+    fs::write(path.with_extension("tmp"), "half a header").unwrap();
+    assert_eq!(values(&mut FileStore::open(&path).unwrap()).unwrap(), [""; 0]);
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
 }
