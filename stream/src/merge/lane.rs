@@ -138,7 +138,12 @@ impl Lane {
     /// Releases all that can be released, and starts or ends a repair.
     pub(super) fn advance(&mut self, legs: &mut Legs, output: &mut Output) {
         if let (None, Some(start)) = (self.cursor, self.proposed) {
-            self.emit(Span::at(SpanKind::Rows, start.max(self.floor)), output);
+            self.cursor = Some(start.max(self.floor));
+            output.span(&self.producer, self.status(SpanKind::Rows));
+            // To know where to start is not yet to move.
+            if self.stalled {
+                output.span(&self.producer, self.status(SpanKind::Stalled));
+            }
         }
         while let Some(cursor) = self.cursor {
             for feed in self.feeds_mut() {
@@ -162,7 +167,7 @@ impl Lane {
             }
         }
         self.manage_repair(legs);
-        if self.stalled && self.has_a_way() {
+        if self.stalled && self.is_level() {
             self.resume(output);
             output.span(&self.producer, self.status(SpanKind::Rows));
         }
@@ -170,7 +175,8 @@ impl Lane {
 
     /// Lets one tick pass. Call [`Self::advance`] afterwards.
     pub(super) fn tick(&mut self, legs: &Legs, output: &mut Output) {
-        let waiting = self.is_behind() || !self.has_a_way();
+        let owed = self.way().is_some_and(|way| way.owes(self.position()));
+        let waiting = self.is_behind() || !self.has_a_way() || owed;
         self.waited = if waiting { self.waited.saturating_add(1) } else { 0 };
 
         // A direct read is usually a little ahead, so the plan only has to come within a tick of it.
@@ -250,13 +256,22 @@ impl Lane {
         }
     }
 
-    /// Whether the plan or the producer itself can be expected to bring the next row. Holders do not
-    /// count: two republishers could each take the other for a way.
+    /// The route that is to bring the next row: the plan, or the producer itself. Holders do not count:
+    /// two republishers could each take the other for a way.
+    fn way(&self) -> Option<&Route> {
+        self.repair.as_ref().map_or(self.covered.then_some(&self.planned), Repair::direct)
+    }
+
+    /// Whether the next row can be expected.
     fn has_a_way(&self) -> bool {
-        match &self.repair {
-            None => !self.stalled || self.planned.is_flowing(self.position()),
-            Some(repair) => repair.producer_is_flowing(self.position()),
-        }
+        (self.repair.is_none() && !self.stalled)
+            || self.way().is_some_and(|way| way.is_flowing(self.position()))
+    }
+
+    /// Whether there is nothing to wait for. That a link has opened proves no more than that: it may
+    /// fail again before it brings a row.
+    fn is_level(&self) -> bool {
+        self.way().is_some_and(|way| way.is_flowing(self.position()) && !way.owes(self.position()))
     }
 
     /// Whether the planned feeds are incomplete, or some are waiting for the others.

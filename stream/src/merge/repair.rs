@@ -107,8 +107,9 @@ impl Repair {
         self.routes().flat_map(|route| &route.feeds).any(|feed| feed.has_dropped(cursor))
     }
 
-    pub(super) fn producer_is_flowing(&self, cursor: Position) -> bool {
-        self.direct.as_ref().is_some_and(|direct| direct.is_flowing(cursor))
+    /// The route to the producer itself, if one has been opened.
+    pub(super) fn direct(&self) -> Option<&Route> {
+        self.direct.as_ref()
     }
 
     /// Why the producer cannot be read.

@@ -68,6 +68,13 @@ impl Route {
             })
     }
 
+    /// Whether a source has announced more than has been released.
+    pub(super) fn owes(&self, cursor: Position) -> bool {
+        self.feeds
+            .iter()
+            .any(|feed| matches!(feed.contact, Contact::Open { head } if head > cursor))
+    }
+
     /// Whether every source is speaking, and has all that follows `cursor`.
     pub(super) fn is_flowing(&self, cursor: Position) -> bool {
         let open = |feed: &Feed| matches!(feed.contact, Contact::Open { .. }) && !feed.stalled;

@@ -4,7 +4,7 @@ use streamgrid_model::{
 
 use super::*;
 use crate::{
-    Frame, Leg, PlanUpdate, Rows, Source, Span,
+    Frame, Leg, Notice, PlanUpdate, Rows, Source, Span,
     frame::{Announcement, Refusal},
 };
 
@@ -69,7 +69,7 @@ fn of_a_producer_that_is_gone_only_what_follows_the_floor_is_lost() {
         ..Frame::default()
     });
     merge.handle_holders(Uuid::from_u128(1), Holders::default());
-    let gap = crate::Notice::Gap { producer: "p".into(), after: at(5), through: Position::MAX };
+    let gap = Notice::Gap { producer: "p".into(), after: at(5), through: Position::MAX };
     assert_eq!(merge.take_release().notices, [(0, gap)]);
 }
 
@@ -131,4 +131,64 @@ fn a_row_that_faulty_sources_repeat_is_released_once() {
     assert_eq!(Vec::from_iter((0..rows.len()).map(|row| rows.sequence(row))), [1, 2, 3]);
     let Counters { received, duplicates, held, .. } = merge.counters();
     assert_eq!((received, duplicates, held), (6, 3, 0));
+}
+
+/// A merge that has reported the stall of its one producer, whose rows it has had up to 5.
+fn stalled() -> (Merge, Arc<Producer>) {
+    let mut found = None;
+    let mut merge = answered(at(5), |leg, producer| {
+        found = Some(producer);
+        Frame { refusals: vec![Refusal { leg, gone: false }], ..Frame::default() }
+    });
+    (0..lane::STALL_TICKS).for_each(|_| merge.tick());
+    assert!(matches!(merge.take_release().notices[..], [(_, Notice::Stalled { .. })]));
+    (merge, found.unwrap())
+}
+
+/// Answers the legs that are due with this head, and with nothing further. Returns their link.
+fn reopen(merge: &mut Merge, producer: &Arc<Producer>, head: Position) -> LinkId {
+    (0..lane::STALL_TICKS).for_each(|_| merge.tick());
+    let Some(Action::Send(link, commands)) = merge.take_actions().pop() else { panic!() };
+    let listed = Vec::from_iter(commands.open.iter().map(|open| open.leg));
+    let announce = |&leg: &LegId| Announcement {
+        feed: leg,
+        leg,
+        producer: producer.clone(),
+        start: Some(at(5)),
+        head,
+    };
+    let announcements = listed.iter().map(announce).collect();
+    merge.handle_frame(link, Frame { announcements, listed, ..Frame::default() });
+    link
+}
+
+#[test]
+fn a_stall_lasts_until_the_lane_moves_or_has_nothing_to_wait_for() {
+    for head in [5, 8] {
+        let (mut merge, producer) = stalled();
+        for _ in 0..3 {
+            let link = reopen(&mut merge, &producer, at(8));
+            merge.tick();
+            merge.handle_link_error(link, &LinkError::Unreachable("reset".into()));
+        }
+        let release = merge.take_release();
+        assert_eq!(release.notices, []);
+        assert_eq!(release.spans.last().unwrap().1, Span::at(SpanKind::Stalled, at(5)));
+
+        let link = reopen(&mut merge, &producer, at(head));
+        if head > 5 {
+            let spans = vec![(merge.to_producers[0], Span::empty(SpanKind::Rows, at(5), at(6)))];
+            merge.handle_frame(link, Frame { spans, ..Frame::default() });
+        }
+        assert_eq!(merge.take_release().notices, [(0, Notice::Resumed { publisher: "p".into() })]);
+    }
+}
+
+#[test]
+fn a_stall_does_not_end_just_because_the_producer_has_left_the_plan() {
+    let (mut merge, _) = stalled();
+    let (legs, dropped) = (Vec::new(), Vec::new());
+    merge.handle_plan(PlanUpdate { revision: 2, whole: true, legs, dropped });
+    merge.tick();
+    assert_eq!(merge.take_release().notices, []);
 }
