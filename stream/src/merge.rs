@@ -24,7 +24,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use uuid::Uuid;
 
-use crate::{LinkError, Map, Position, Producer, Scan, Set, SpanKind, Start, frame::LegId};
+use crate::{LinkError, Map, Position, Producer, Scan, Set, Span, SpanKind, Start, frame::LegId};
 use departures::Departures;
 use detours::Detours;
 use lane::Lane;
@@ -112,6 +112,16 @@ impl Merge {
             output: Output::default(),
             counters: Counters::default(),
         }
+    }
+
+    /// A merge without a plan, which reads from republishers just the span that each producer has lost.
+    pub(crate) fn mending(scan: Arc<Scan>, lost: &[(Arc<Producer>, Span)]) -> Self {
+        let mut merge = Self { phase: Phase::Open, ..Self::new(scan, Start::stored()) };
+        for (producer, span) in lost {
+            merge.lanes.meet(producer);
+            merge.update(producer.id, |lane, _| lane.mend(*span));
+        }
+        merge
     }
 
     /// Goes on from where an earlier subscriber stopped. Of the producers born up to `revision` it reads

@@ -1,13 +1,15 @@
 //! Reading once what the producers have stored: all of it, or the latest row of each channel.
 //!
 //! Republishers lag, so each producer's own node is asked, over one link per node, and read up to the
-//! head that it announces. Every row that was acknowledged before is below that head. Only for a producer
-//! that cannot be asked is a republisher read, and a notice then says that rows may be missing.
+//! head that it announces. Every row that was acknowledged before is below that head. Republishers are read
+//! for a range that the producer has lost, and for a producer that cannot be asked. In the latter case a
+//! notice says that rows may be missing.
 //!
 //! Both kinds of answer are [`Release`]s in the shape of the scan, as a merge's are.
 
 mod answer;
 mod holders;
+mod mend;
 mod pull;
 mod snapshot;
 #[cfg(test)]

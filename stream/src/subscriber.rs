@@ -80,40 +80,68 @@ impl SubscriberHandle {
 
 /// A consumer's or a republisher's reading of the grid.
 pub struct Subscriber {
-    scan: Arc<Scan>,
+    merge: Merge,
     grid: Arc<dyn Grid>,
+    control: mpsc::Receiver<Control>,
+}
+
+/// A merge, and the links and searches that it has asked for.
+struct Driver<'a> {
+    scan: Arc<Scan>,
+    grid: &'a dyn Grid,
     merge: Merge,
     standing: Standing,
-    control: mpsc::Receiver<Control>,
     links: HashMap<LinkId, (mpsc::Sender<Commands>, AbortHandle)>,
     frames: SelectAll<BoxStream<'static, (LinkId, Result<Frame, LinkError>)>>,
     unsearched: Map<Uuid, Arc<Producer>>,
-    searches: FuturesUnordered<BoxFuture<'static, (Uuid, Holders)>>,
+    searches: FuturesUnordered<BoxFuture<'a, (Uuid, Holders)>>,
 }
 
 impl Subscriber {
     /// A subscriber that does nothing until it is run and given a plan.
     pub fn new(merge: Merge, grid: Arc<dyn Grid>) -> (Self, SubscriberHandle) {
         let (control_sender, control) = mpsc::channel(16);
-        let subscriber = Self {
-            scan: merge.scan().clone(),
-            merge,
-            grid,
-            standing: Standing::default(),
-            control,
-            links: HashMap::default(),
-            frames: SelectAll::new(),
-            unsearched: Map::default(),
-            searches: FuturesUnordered::new(),
-        };
-        (subscriber, SubscriberHandle { control: control_sender })
+        (Self { merge, grid, control }, SubscriberHandle { control: control_sender })
     }
 
     /// Sends releases to `output` until it or the handles are dropped. The first comes when no
     /// row published from then on can be missed.
     ///
     /// While `output` is full no link is read, so the rows wait in their publishers' logs.
-    pub async fn run(mut self, output: mpsc::Sender<Release>) -> Result<(), LinkError> {
+    pub async fn run(self, output: mpsc::Sender<Release>) -> Result<(), LinkError> {
+        Driver::new(self.merge, &*self.grid).run(self.control, output).await
+    }
+}
+
+/// Runs a merge that needs no plan, until `output` is dropped.
+pub(crate) async fn drive(
+    merge: Merge,
+    grid: &dyn Grid,
+    output: mpsc::Sender<Release>,
+) -> Result<(), LinkError> {
+    let (_handle, control) = mpsc::channel(1);
+    Driver::new(merge, grid).run(control, output).await
+}
+
+impl<'a> Driver<'a> {
+    fn new(merge: Merge, grid: &'a dyn Grid) -> Self {
+        Self {
+            scan: merge.scan().clone(),
+            standing: merge.standing(),
+            merge,
+            grid,
+            links: HashMap::default(),
+            frames: SelectAll::new(),
+            unsearched: Map::default(),
+            searches: FuturesUnordered::new(),
+        }
+    }
+
+    async fn run(
+        mut self,
+        mut control: mpsc::Receiver<Control>,
+        output: mpsc::Sender<Release>,
+    ) -> Result<(), LinkError> {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -127,7 +155,7 @@ impl Subscriber {
             }
             tokio::select! {
                 biased;
-                control = self.control.recv() => match control {
+                control = control.recv() => match control {
                     Some(Control::Plan(update)) => self.merge.handle_plan(update),
                     Some(Control::Departures { revision, departed, complete }) => {
                         self.merge.handle_departures(revision, &departed, complete);
@@ -197,8 +225,8 @@ impl Subscriber {
         }
     }
 
-    fn search(&self, producer: Arc<Producer>) -> BoxFuture<'static, (Uuid, Holders)> {
-        let (scan, grid) = (self.scan.clone(), self.grid.clone());
+    fn search(&self, producer: Arc<Producer>) -> BoxFuture<'a, (Uuid, Holders)> {
+        let (scan, grid) = (self.scan.clone(), self.grid);
         async move {
             loop {
                 match grid.find_holders(&scan, &producer).await {

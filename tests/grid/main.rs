@@ -15,6 +15,7 @@ mod flow;
 mod formats;
 mod harness;
 mod limits;
+mod mending;
 mod planning;
 mod queries;
 mod registry;

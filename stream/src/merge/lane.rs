@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::{
     feed::{Contact, Feed, Next},
-    legs::Legs,
+    legs::{Legs, NO_LEG},
     output::Output,
     repair::{Holders, Repair},
     route::Route,
@@ -31,7 +31,7 @@ pub(super) struct Lane {
     proposed: Option<Position>,
     /// No span goes back beyond this, whatever is proposed.
     floor: Position,
-    /// The producer's last position, once it has left.
+    /// The last position to read: the producer's, once it has left.
     end: Option<Position>,
     /// Its end has been released, and it holds nothing.
     pub(super) finished: bool,
@@ -120,6 +120,14 @@ impl Lane {
         self.ends_at(Position::MAX);
     }
 
+    /// Has the lane read only what the producer is known to have `lost`.
+    pub(super) fn mend(&mut self, lost: Span) {
+        let mut feed = Feed::new(NO_LEG, Contact::Open { head: lost.through });
+        feed.receive(lost, None);
+        self.planned.feeds.push(feed);
+        (self.cursor, self.end) = (Some(lost.after), Some(lost.through));
+    }
+
     /// What the lane counts against the merge's buffer.
     pub(super) fn bytes(&self) -> usize {
         self.feeds().map(|feed| feed.bytes).sum()
@@ -197,9 +205,13 @@ impl Lane {
     }
 
     fn release(&mut self, cursor: Position, legs: &mut Legs, output: &mut Output) -> Option<Span> {
+        let end = self.end.unwrap_or(Position::MAX);
         let planned = self.covered.then_some(&mut self.planned);
         let repairs = self.repair.iter_mut().flat_map(Repair::routes_mut);
-        planned.into_iter().chain(repairs).find_map(|route| route.release(cursor, legs, output))
+        planned
+            .into_iter()
+            .chain(repairs)
+            .find_map(|route| route.release(cursor, end, legs, output))
     }
 
     fn emit(&mut self, span: Span, output: &mut Output) {

@@ -14,6 +14,9 @@ use crate::{
 /// The longest wait before a failed leg is tried again, in ticks.
 const MAX_BACKOFF: u64 = 10;
 
+/// For a feed that no leg supplies. Real ids count from 1.
+pub(super) const NO_LEG: LegId = 0;
+
 /// Names a link. None is used twice, so what a closed link still brings is ignored.
 pub type LinkId = u64;
 

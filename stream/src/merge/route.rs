@@ -20,10 +20,11 @@ pub(super) struct Route {
 
 impl Route {
     /// Releases the rows from `cursor` up to the least progress of the feeds, or the first part of
-    /// them, and returns the span that they fill.
+    /// them, and returns the span that they fill. It stops at `end`.
     pub(super) fn release(
         &mut self,
         cursor: Position,
+        end: Position,
         legs: &mut Legs,
         output: &mut Output,
     ) -> Option<Span> {
@@ -32,7 +33,7 @@ impl Route {
             _ => None,
         });
         // `None` is the least, so one feed without rows holds back the rest.
-        let through = ends.min()??;
+        let through = ends.min()??.min(end);
         let start = output.rows.len();
         if let [only] = &mut self.feeds[..] {
             only.cut(through, |slice| output.rows.push(slice));

@@ -58,7 +58,7 @@ async fn choose(
     let read = async {
         let output = output;
         // Its own log announces at once, and is sent no bounds.
-        pull::from_link(sender, frames, false, asks, Some(&output)).await
+        pull::from_link(sender, frames, false, asks, Some(&output), None).await
     };
     let (outcomes, reduction) = tokio::try_join!(read, Reduction::of(&scan, releases))?;
 

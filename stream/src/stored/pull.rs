@@ -2,10 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, future::try_join_all, stream::BoxStream};
 use tokio::{sync::mpsc, time::timeout};
 
+use super::mend::Mender;
 use crate::{
     Commands, Frame, Grid, Leg, LinkError, Map, Position, Producer, Release, Scan, Span, SpanKind,
     Start, Target,
@@ -75,6 +76,8 @@ pub(super) struct Outcome {
 struct Pull {
     outcomes: Vec<Outcome>,
     feeds: HashMap<FeedId, usize>,
+    /// What is left of the last frame, each span with the index of its leg.
+    spans: Vec<(usize, Span, Slice)>,
     /// A leg is done as soon as its `low` is known.
     probing: bool,
     /// The source leaves out superseded rows, and the ranges that have only such.
@@ -86,7 +89,7 @@ struct Pull {
 }
 
 impl Pull {
-    fn handle_frame(&mut self, frame: Frame) -> Output {
+    fn handle_frame(&mut self, frame: Frame) {
         for Announcement { feed, leg, producer, start, head } in frame.announcements {
             let Some((index, outcome)) = self.answer(leg) else { continue };
             outcome.producer = Some(producer);
@@ -101,23 +104,46 @@ impl Pull {
                 self.end(index, if gone { Ending::Gone } else { failed });
             }
         }
-        let mut output = Output::default();
         let mut rows = Slice { range: 0..frame.rows.len(), rows: frame.rows };
         for (feed, span) in frame.spans {
             let rows = rows.split_front(span.rows);
-            if let Some(&index) = self.feeds.get(&feed)
-                && self.outcomes[index].ending.is_none()
-            {
-                let outcome = &mut self.outcomes[index];
+            self.spans.extend(self.feeds.get(&feed).map(|&index| (index, span, rows)));
+        }
+    }
+
+    /// Takes the frame's spans. If `mending`, a leg goes no further than its next lost span, which is
+    /// returned, so that what fills it comes before the later rows.
+    fn take_spans(&mut self, mending: bool) -> (Output, Vec<(Arc<Producer>, Span)>) {
+        let (mut output, mut lost, mut held) = (Output::default(), Vec::new(), HashSet::default());
+        for (index, span, mut rows) in std::mem::take(&mut self.spans) {
+            let outcome = &mut self.outcomes[index];
+            if held.contains(&index) {
+                self.spans.push((index, span, rows));
+            } else if let (None, Some(producer)) = (&outcome.ending, &outcome.producer) {
                 // A log may have dropped rows since it announced its start.
                 if !self.latest && outcome.low >= outcome.reached {
                     outcome.low = outcome.low.max(Some(span.after));
                 }
-                outcome.receive(span, rows, &mut output);
+                let (after, through) = (span.after, span.through.min(outcome.head));
+                outcome.reached = outcome.reached.max(Some(through));
+                match span.kind {
+                    _ if after >= through => {}
+                    SpanKind::Rows => {
+                        let count = rows.rank(through, span.through.incarnation);
+                        output.rows.push(rows.split_front(count));
+                        output.span(producer, Span { through, rows: count, ..span });
+                    }
+                    SpanKind::Lost if mending => {
+                        lost.push((producer.clone(), Span::empty(span.kind, after, through)));
+                        held.insert(index);
+                    }
+                    SpanKind::Lost => output.gap(producer, after, through),
+                    SpanKind::Stalled | SpanKind::End => {}
+                }
                 self.end_if_done(index);
             }
         }
-        output
+        (output, lost)
     }
 
     /// The outcome of a leg that is answered for the first time.
@@ -152,31 +178,16 @@ impl Pull {
     }
 }
 
-impl Outcome {
-    fn receive(&mut self, span: Span, mut rows: Slice, output: &mut Output) {
-        let Some(producer) = &self.producer else { return };
-        let (after, through) = (span.after, span.through.min(self.head));
-        self.reached = self.reached.max(Some(through));
-        match span.kind {
-            SpanKind::Rows if after < through => {
-                let count = rows.rank(through, span.through.incarnation);
-                output.rows.push(rows.split_front(count));
-                output.span(producer, Span { through, rows: count, ..span });
-            }
-            SpanKind::Lost if after < through => output.gap(producer, after, through),
-            _ => {}
-        }
-    }
-}
-
 /// Opens a leg for each ask, and sends their rows to `output`. Without one, it only finds out where
-/// each begins and ends. With `latest`, the source reduces them first.
+/// each begins and ends. With `latest`, the source reduces them first. The link waits while a `mender`
+/// fills what the source has lost.
 pub(super) async fn from_link(
     commands: mpsc::Sender<Commands>,
     mut frames: BoxStream<'static, Result<Frame, LinkError>>,
     latest: bool,
     asks: Vec<Ask>,
     output: Option<&mpsc::Sender<Release>>,
+    mender: Option<Mender<'_>>,
 ) -> Result<Vec<Outcome>, LinkError> {
     let (mut first, mut outcomes) = (Commands::default(), Vec::new());
     for (id, Ask { leg, until }) in (0..).zip(asks) {
@@ -186,6 +197,7 @@ pub(super) async fn from_link(
     }
     let mut pull = Pull {
         feeds: HashMap::default(),
+        spans: Vec::new(),
         probing: output.is_none(),
         latest,
         unanswered: outcomes.len(),
@@ -200,7 +212,17 @@ pub(super) async fn from_link(
         let next = frames.next();
         match if owed { timeout(PATIENCE, next).await.unwrap_or_else(silent) } else { next.await } {
             Some(Ok(frame)) => {
-                let release = pull.handle_frame(frame);
+                pull.handle_frame(frame);
+                while !pull.spans.is_empty() {
+                    let (release, lost) = pull.take_spans(mender.is_some());
+                    let Some(output) = output else { continue };
+                    if !release.is_empty() {
+                        _ = output.send(release.finish()).await;
+                    }
+                    if let Some(mender) = mender.filter(|_| !lost.is_empty()) {
+                        mender.fill(&lost, output).await?;
+                    }
+                }
                 // The latest rows are announced only when they have been chosen.
                 owed = pull.unanswered > 0 && !latest;
                 if !pull.closed.is_empty()
@@ -208,9 +230,6 @@ pub(super) async fn from_link(
                 {
                     let close = std::mem::take(&mut pull.closed);
                     permit.send(Commands { close, ..Commands::default() });
-                }
-                if let Some(output) = output.filter(|_| !release.is_empty()) {
-                    _ = output.send(release.finish()).await;
                 }
             }
             Some(Err(error @ LinkError::Query(_))) => return Err(error),
@@ -236,9 +255,10 @@ pub(super) async fn from_all(
     let (mut order, mut pulls) = (Vec::new(), Vec::new());
     for (target, (indices, asks)) in targets {
         let (commands, receiver) = mpsc::channel(COMMAND_QUEUE);
+        let mender = target.republisher.is_none().then_some(Mender { grid, scan });
         let frames = grid.link(target, scan.clone(), receiver);
         order.extend(indices);
-        pulls.push(from_link(commands, frames, scan.latest, asks, output));
+        pulls.push(from_link(commands, frames, scan.latest, asks, output, mender));
     }
     let found = try_join_all(pulls).await?;
     for (index, outcome) in order.into_iter().zip(found.into_iter().flatten()) {
