@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use streamgrid_model::{Expr, Table};
-use streamgrid_stream::{Grid, LinkError, Producer};
+use streamgrid_stream::{Departure, Grid, LinkError, Producer};
 use tonic::Status;
 
 pub use opening::Opening;
@@ -32,7 +32,7 @@ pub struct Roll {
     /// Those whose views overlap the filter.
     pub present: Vec<Arc<Producer>>,
     /// Those that have left since the revision that was asked about, whatever their views.
-    pub departed: Vec<Arc<Producer>>,
+    pub departed: Vec<Departure>,
     /// More have left since than the registry remembers.
     pub forgotten: bool,
 }

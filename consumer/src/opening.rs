@@ -142,14 +142,18 @@ impl Opening {
         let mut unknown = HashSet::from_iter(self.forgotten.iter().copied());
         if !unknown.is_empty() && !roll.forgotten {
             let ever = grid.roll(&scan.table, &scan.filter, Some(0)).await?.departed;
-            ever.iter().for_each(|producer| _ = unknown.remove(&producer.id));
+            ever.iter().for_each(|left| _ = unknown.remove(&left.producer.id));
         }
 
         let mut cursors = HashMap::from_iter(bookmark.cursors.iter().map(|(&id, &at)| (id, at)));
         for (producer, span) in self.snapshot.iter().flat_map(|release| &release.spans) {
             cursors.insert(producer.id, span.through);
         }
-        let departed = roll.departed.iter().filter(|producer| scan.can_match(producer));
+        let departed = roll
+            .departed
+            .iter()
+            .map(|left| &left.producer)
+            .filter(|producer| scan.can_match(producer));
         let unread = roll.present.iter().chain(departed).filter_map(|producer| {
             let cursor: Option<Position> = cursors.get(&producer.id).copied();
             (cursor != Some(ENDED)).then(|| (producer.clone(), cursor))
@@ -163,7 +167,8 @@ impl Opening {
 }
 
 fn ids(roll: &Roll) -> HashSet<Uuid> {
-    roll.present.iter().chain(&roll.departed).map(|producer| producer.id).collect()
+    let departed = roll.departed.iter().map(|left| &left.producer);
+    roll.present.iter().chain(departed).map(|producer| producer.id).collect()
 }
 
 /// Leaves out the rows whose event time is before `since`.

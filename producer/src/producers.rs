@@ -199,6 +199,13 @@ impl Producers {
         Some(&hosted.producer)
     }
 
+    /// Where the rows and gaps of a producer end, which is final if it is leaving. This may block.
+    pub fn last(&self, producer: Uuid) -> Option<Position> {
+        // The rows of an agent that has hung up may be in a commit that is under way.
+        let _writer = self.committer.writer.lock();
+        self.log.lock().last(producer)
+    }
+
     /// All that have not ended.
     pub fn hosted(&self) -> impl Iterator<Item = &Arc<Producer>> {
         self.by_name.values().map(|hosted| &hosted.producer)

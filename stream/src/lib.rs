@@ -33,7 +33,7 @@ pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target}
 pub use log::{Log, SharedLog, Tally};
 pub use merge::{Action, Counters, Departed, Holders, LinkId, Merge, Release, Standing, TICK};
 pub use notice::Notice;
-pub use plan::{Leg, PlanUpdate, Producer, Republisher, Source};
+pub use plan::{Departure, Leg, PlanUpdate, Producer, Republisher, Source};
 pub use position::Position;
 pub use reader::Reader;
 pub use rows::Rows;

@@ -175,6 +175,11 @@ impl Log {
         self.tracks.get(&producer).filter(|track| track.ended.is_none()).map(|track| track.high)
     }
 
+    /// The end of a producer's last row or gap.
+    pub fn last(&self, producer: Uuid) -> Option<Position> {
+        self.tracks.get(&producer).map(|track| track.last)
+    }
+
     /// The counters of one producer's rows, or else of all.
     pub fn tally(&self, producer: Option<Uuid>) -> Tally {
         match producer {

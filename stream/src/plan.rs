@@ -5,7 +5,7 @@ use std::sync::Arc;
 use streamgrid_model::{Channels, Condition};
 use uuid::Uuid;
 
-use crate::Target;
+use crate::{Position, Target};
 
 /// A named source of rows. None of this changes while it lives.
 #[derive(Debug, PartialEq)]
@@ -20,6 +20,15 @@ pub struct Producer {
     pub node: String,
     /// The registry's revision when it joined.
     pub born: u64,
+}
+
+/// A producer that has left the grid.
+#[derive(Clone, Debug)]
+pub struct Departure {
+    /// Which.
+    pub producer: Arc<Producer>,
+    /// The end of its last row or gap. Nobody knows that of one that an admin has removed.
+    pub end: Option<Position>,
 }
 
 /// A republisher, as its subscribers know it.

@@ -15,8 +15,8 @@ use tokio::{
 use uuid::Uuid;
 
 use crate::{
-    Action, Commands, Counters, Frame, Holders, LinkError, LinkId, Map, Merge, PlanUpdate,
-    Producer, Release, Scan, Standing, TICK, Target,
+    Action, Commands, Counters, Departure, Frame, Holders, LinkError, LinkId, Map, Merge,
+    PlanUpdate, Producer, Release, Scan, Standing, TICK, Target,
 };
 
 /// Commands that may wait for one link. A source that lets more pile up is taken for unreachable.
@@ -49,7 +49,7 @@ pub trait Grid: Send + Sync + 'static {
 #[derive(Debug)]
 enum Control {
     Plan(PlanUpdate),
-    Departures { revision: u64, departed: Arc<[Arc<Producer>]>, complete: bool },
+    Departures { revision: u64, departed: Arc<[Departure]>, complete: bool },
     Count(oneshot::Sender<Counters>),
 }
 
@@ -66,7 +66,7 @@ impl SubscriberHandle {
     }
 
     /// See [`Merge::handle_departures`].
-    pub async fn departures(&self, revision: u64, departed: Arc<[Arc<Producer>]>, complete: bool) {
+    pub async fn departures(&self, revision: u64, departed: Arc<[Departure]>, complete: bool) {
         _ = self.control.send(Control::Departures { revision, departed, complete }).await;
     }
 

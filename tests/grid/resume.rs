@@ -194,3 +194,28 @@ fn a_token_of_an_earlier_table_is_refused() {
     node.sql(TICKS);
     assert_line(&place.start(&node, ALL, &[]).exits(1).stderr, &["token is for another table"]);
 }
+
+#[test]
+fn the_end_of_a_producer_outlasts_its_nodes_memory_of_it() {
+    let Grid { nodes: [mut n1, n2, _], mut registry } =
+        Grid::start(&format!("{TICKS} WITH (retention = '1 second')"));
+    let (all, some) = (Place::new(), Place::new());
+    let mut readers =
+        [(&all, "5"), (&some, "3")].map(|(place, rows)| place.start(&n2, ALL, &["--limit", rows]));
+    readers.iter_mut().for_each(|reader| _ = reader.await_stderr(&["subscribed"]));
+    publish(&n1, "east", 1..=5);
+    readers.into_iter().for_each(|reader| _ = reader.exits(0));
+    await_no_producers(&n2);
+    // The tombstone goes with the disk.
+    n1.stop(Signal::TERM);
+    std::fs::remove_dir_all(n1.data()).unwrap();
+    registry.restart(Signal::KILL);
+    n1.start_again();
+
+    let [whole, mut short] = [&all, &some].map(|place| place.start(&n1, ALL, &[]));
+    short.await_stderr(&["rows 4 to 5 of east"]);
+    publish(&n1, "west", 1..=1);
+    whole.await_ticks("west", 1..=1);
+    assert_eq!(whole.notices(), [""; 0]);
+    assert_eq!(short.gaps().len(), 1);
+}

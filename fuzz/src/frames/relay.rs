@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use prost::Message;
 use streamgrid_proto::peer;
 use streamgrid_stream::{
-    Action, Commands, Frame, Holders, LinkError, Merge, PlanUpdate, Position, Reader, Scan, Start,
-    Trust, Writer,
+    Action, Commands, Departure, Frame, Holders, LinkError, Merge, PlanUpdate, Position, Reader,
+    Scan, Start, Trust, Writer,
 };
 use uuid::Uuid;
 
@@ -64,7 +64,15 @@ impl Relay {
                 let routes = Vec::from_iter((number & 2 > 0).then(|| plan(false)));
                 merge.handle_holders(producer.id, Holders { routes, gone: number & 4 > 0 });
             }
-            DEPART => merge.handle_departures(number, std::slice::from_ref(producer), number < 128),
+            DEPART => {
+                let end =
+                    (number % 2 == 0).then_some(Position { incarnation: 1, sequence: number / 2 });
+                merge.handle_departures(
+                    number,
+                    &[Departure { producer: producer.clone(), end }],
+                    number < 128,
+                );
+            }
             SWEEP => {
                 self.clock += 60 * i64::from(step.number);
                 _ = self.writer.sweep(second(self.clock));

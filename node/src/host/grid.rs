@@ -11,8 +11,8 @@ use streamgrid_consumer::{Directory, Roll};
 use streamgrid_model::{Expr, Table};
 use streamgrid_proto::peer;
 use streamgrid_stream::{
-    Commands, Frame, Grid, Holders, Leg, LinkError, Producer, Scan, SharedLog, Standing, Target,
-    answer,
+    Commands, Departure, Frame, Grid, Holders, Leg, LinkError, Producer, Scan, SharedLog, Standing,
+    Target, answer,
 };
 use tokio::{sync::mpsc, time::timeout};
 use tokio_stream::wrappers::ReceiverStream;
@@ -123,10 +123,11 @@ impl Directory for Host {
                 _ => self.registries.explain(status),
             });
             let found = found?.into_inner();
+            let departed = found.departed.into_iter().map(|left| Departure::decode(left, table));
             Ok(Roll {
                 revision: found.revision,
                 present: decode(found.producers)?,
-                departed: decode(found.departed)?,
+                departed: departed.collect::<Result<_, _>>()?,
                 forgotten: found.departures_forgotten,
             })
         }

@@ -107,7 +107,12 @@ impl Host {
     }
 
     async fn retire(&self, table: Uuid, producer: &Producer) -> Result<(), Status> {
-        let request = peer::RetireRequest { producer: producer.id.into() };
+        let end = blocking(|| self.state.lock().producers.get(&table)?.last(producer.id));
+        let request = peer::RetireRequest {
+            producer: producer.id.into(),
+            end: end.map(Into::into),
+            instance: self.instance.into(),
+        };
         self.registries
             .client()
             .retire(request)

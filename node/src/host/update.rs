@@ -12,7 +12,9 @@ use streamgrid_model::{
 
 use streamgrid_proto::peer;
 use streamgrid_republisher::Republisher;
-use streamgrid_stream::{OpenError, PlanUpdate, Producer, Standing, SubscriberHandle, blocking};
+use streamgrid_stream::{
+    Departure, OpenError, PlanUpdate, Producer, Standing, SubscriberHandle, blocking,
+};
 
 use super::{Host, Role, State, Subscriber};
 
@@ -20,7 +22,7 @@ use super::{Host, Role, State, Subscriber};
 /// not fall behind what the registry remembers.
 const UNTOLD_DEPARTURES: usize = 256;
 
-type Departed = Arc<[Arc<Producer>]>;
+type Departed = Arc<[Departure]>;
 
 /// Why an update was not applied.
 #[derive(Debug, thiserror::Error)]
@@ -65,13 +67,9 @@ impl Host {
             state.departures = 0;
         }
         let mut by_table = HashMap::<_, Vec<_>>::new();
-        for peer::Departure { table, producer } in update.departures.drain(..) {
-            if let (Some(table), Some(producer)) = (state.schema.get(decode_id(&table)?), producer)
-            {
-                by_table
-                    .entry(table.id)
-                    .or_default()
-                    .push(Arc::new(Producer::decode(producer, table)?));
+        for departure in update.departures.drain(..) {
+            if let Some(table) = state.schema.get(decode_id(&departure.table)?) {
+                by_table.entry(table.id).or_default().push(Departure::decode(departure, table)?);
             }
         }
         let by_table: HashMap<_, Departed> =

@@ -8,7 +8,7 @@ use streamgrid_model::{
 use streamgrid_proto::{
     peer,
     store::{CatalogDeparture, CatalogProducer, catalog_record::Record},
-    v1::remove_producers_request::Producers,
+    v1::{Position, remove_producers_request::Producers},
 };
 use uuid::Uuid;
 
@@ -112,9 +112,14 @@ impl Catalog {
     }
 
     /// Decides to forget a producer that its node has ended.
-    pub(crate) fn retire(&self, id: Uuid, draft: &mut Draft) {
-        if let Some(producer) = self.producers.get(&id) {
-            self.depart(producer, false, draft);
+    pub(crate) fn retire(&self, request: &peer::RetireRequest, draft: &mut Draft) {
+        if let Some(producer) =
+            decode_id(&request.producer).ok().and_then(|id| self.producers.get(&id))
+        {
+            // A request can outlive its process, and the next one may have added rows.
+            let host = self.nodes.get(&producer.identity.node);
+            let current = host.is_some_and(|host| host.start.instance == request.instance);
+            self.depart(producer, false, request.end.filter(|_| current), draft);
         }
     }
 
@@ -142,7 +147,7 @@ impl Catalog {
                 Producers::Node(name) => Error::NoProducers(name.clone()),
             });
         }
-        found.iter().for_each(|producer| self.depart(producer, true, draft));
+        found.iter().for_each(|producer| self.depart(producer, true, None, draft));
         if let Some(node) = dead_node {
             node.forget(draft);
         }
@@ -155,6 +160,7 @@ impl Catalog {
         &self,
         Producer { identity, table, .. }: &Producer,
         removed: bool,
+        end: Option<Position>,
         draft: &mut Draft,
     ) {
         let number = self.departures.count + draft.departed.len() as u64;
@@ -163,7 +169,7 @@ impl Catalog {
         }
         let (revision, producer) = (draft.marks.revision, Some(identity.into()));
         let record =
-            CatalogDeparture { number, revision, table: (*table).into(), producer, removed };
+            CatalogDeparture { number, revision, table: (*table).into(), producer, removed, end };
         draft.delete(Key::Producer(identity.id));
         draft.put(Key::Departure(number), Record::Departure(record));
         // One more is stored than is remembered, to tell up to which revision they are forgotten.
@@ -203,7 +209,7 @@ impl Catalog {
     }
 
     pub(super) fn put_departure(&mut self, record: CatalogDeparture) -> Result<(), Error> {
-        let CatalogDeparture { number, revision, table, producer, removed } = record;
+        let CatalogDeparture { number, revision, table, producer, removed, end } = record;
         if let Some(producer) = producer.as_ref().filter(|_| removed) {
             let id = decode_id(&producer.id)?;
             self.post(&producer.node, |outbox| _ = outbox.removed.insert(id));
@@ -213,7 +219,7 @@ impl Catalog {
             self.broadcast(|_| {});
         }
         self.departures.count = number.saturating_add(1);
-        self.departures.record(revision, peer::Departure { table, producer });
+        self.departures.record(revision, peer::Departure { table, producer, end });
         Ok(())
     }
 
@@ -231,7 +237,7 @@ impl Catalog {
         Ok(peer::FindProducersResponse {
             revision: self.revision,
             producers,
-            departed: departures.filter_map(|left| left.producer).collect(),
+            departed: departures.collect(),
             departures_forgotten,
         })
     }

@@ -200,6 +200,16 @@ impl Grid {
         Registration::new(request, table)
     }
 
+    fn retirement(&self, node: &str, producer: Vec<u8>) -> peer::RetireRequest {
+        let instance =
+            self.hosts.get(node).map(|host| host.hello.instance.clone()).unwrap_or_default();
+        peer::RetireRequest {
+            producer,
+            end: Some(v1::Position { incarnation: 1, sequence: 5 }),
+            instance,
+        }
+    }
+
     fn produce(&mut self, node: &str, name: &str, view: &str) -> Result<peer::Producer, Error> {
         let registration = self.registration(node, name, view)?;
         let hosted = self.commit(|catalog, id, draft| catalog.register(registration, id, draft))?;

@@ -6,10 +6,9 @@
 use std::mem;
 
 use parking_lot::Mutex;
-use streamgrid_proto::peer::Hosted;
+use streamgrid_proto::peer::{Hosted, RetireRequest};
 use tokio::{sync::oneshot, task::yield_now};
 use tonic::Status;
-use uuid::Uuid;
 
 use super::{Registry, commit::Turn};
 use crate::catalog::Registration;
@@ -20,7 +19,7 @@ const MAX_WAITING: usize = 1 << 16;
 #[derive(Debug)]
 pub(super) enum Errand {
     Register(Registration),
-    Retire(Uuid),
+    Retire(RetireRequest),
 }
 
 /// A retirement's is empty.
@@ -49,8 +48,8 @@ impl Errands {
                 Errand::Register(it) => {
                     Ok(catalog.register(it, streamgrid_stream::new_id(), draft)?)
                 }
-                Errand::Retire(id) => {
-                    catalog.retire(id, draft);
+                Errand::Retire(request) => {
+                    catalog.retire(&request, draft);
                     Ok(Hosted::default())
                 }
             };

@@ -105,7 +105,8 @@ impl RegistryService for Registry {
         &self,
         request: Request<RetireRequest>,
     ) -> Result<Response<RetireResponse>, Status> {
-        self.errand(Errand::Retire(decode_id(&request.get_ref().producer)?)).await?;
+        decode_id(&request.get_ref().producer)?;
+        self.errand(Errand::Retire(request.into_inner())).await?;
         Ok(Response::new(RetireResponse {}))
     }
 

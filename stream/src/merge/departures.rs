@@ -1,9 +1,9 @@
 //! Producers that have left the grid, and how far a subscriber has accounted for them.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 
 use super::{Departed, Merge, Phase, lanes::Lanes};
-use crate::{Notice, Producer};
+use crate::{Departure, Notice};
 
 /// Departures are *settled*, oldest first, when their producers have no lanes any more.
 #[derive(Debug, Default)]
@@ -12,8 +12,8 @@ pub(super) struct Departures {
 }
 
 impl Departures {
-    fn push(&mut self, revision: u64, producers: &[Arc<Producer>]) {
-        let ids = producers.iter().map(|producer| producer.id);
+    fn push(&mut self, revision: u64, producers: &[Departure]) {
+        let ids = producers.iter().map(|departure| departure.producer.id);
         match self.unsettled.back_mut() {
             Some(last) if producers.is_empty() => last.revision = last.revision.max(revision),
             _ => self.unsettled.push_back(Departed { revision, producers: ids.collect() }),
@@ -42,16 +42,20 @@ impl Merge {
     /// Takes note of the producers that have left the grid up to `revision`. One may have come and gone
     /// while this subscriber was cut off, and no plan will name it now. If the list is not `complete`,
     /// nothing can.
-    pub fn handle_departures(&mut self, revision: u64, departed: &[Arc<Producer>], complete: bool) {
+    pub fn handle_departures(&mut self, revision: u64, departed: &[Departure], complete: bool) {
         if let (Phase::Unplanned, None) = (&self.phase, self.lanes.all_met_through) {
             return;
         }
         if !complete {
             self.output.notice(Notice::Away);
         }
-        for producer in departed {
+        for Departure { producer, end } in departed {
             if self.scan.can_match(producer) && self.lanes.meet(producer) {
                 self.reroute(producer.id);
+            }
+            // Its node can tell this too, but only for as long as it keeps a tombstone.
+            if let Some(end) = *end {
+                self.update(producer.id, |lane, _| lane.ends_at(end));
             }
         }
         self.departures.push(revision, departed);

@@ -110,8 +110,8 @@ impl Lane {
         }
     }
 
-    /// Takes it that the producer is gone, as the source of `leg` would say if it could. Nobody may ever
-    /// tell where it ended, so all that follows the cursor is in doubt.
+    /// Takes it that the producer is gone, as the source of `leg` would say if it could. Unless its end is
+    /// known, all that follows the cursor is in doubt.
     pub(super) fn give_up_on(&mut self, leg: LegId, legs: &mut Legs) {
         let Some(feed) = self.feed(leg) else { return };
         feed.reset(Contact::Open { head: Position::MAX }, legs);

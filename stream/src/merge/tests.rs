@@ -4,7 +4,7 @@ use streamgrid_model::{
 
 use super::*;
 use crate::{
-    Frame, Leg, Notice, PlanUpdate, Rows, Source, Span,
+    Departure, Frame, Leg, Notice, PlanUpdate, Rows, Source, Span,
     frame::{Announcement, Refusal},
 };
 
@@ -191,4 +191,23 @@ fn a_stall_does_not_end_just_because_the_producer_has_left_the_plan() {
     merge.handle_plan(PlanUpdate { revision: 2, whole: true, legs, dropped });
     merge.tick();
     assert_eq!(merge.take_release().notices, []);
+}
+
+#[test]
+fn a_departure_tells_the_end_that_a_node_has_forgotten() {
+    for (end, gap) in [(Some(5), None), (Some(8), Some(at(8))), (None, Some(Position::MAX))] {
+        let mut found = None;
+        let mut merge = answered(at(5), |leg, producer| {
+            found = Some(producer);
+            Frame { refusals: vec![Refusal { leg, gone: true }], ..Frame::default() }
+        });
+        let departure = Departure { producer: found.unwrap(), end: end.map(at) };
+        merge.handle_departures(2, &[departure], true);
+        merge.handle_holders(Uuid::from_u128(1), Holders::default());
+        let release = merge.take_release();
+        let gap =
+            gap.map(|through| (0, Notice::Gap { producer: "p".into(), after: at(5), through }));
+        assert_eq!(release.notices, Vec::from_iter(gap));
+        assert_eq!(release.departed.unwrap().producers, [Uuid::from_u128(1)]);
+    }
 }

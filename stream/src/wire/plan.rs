@@ -9,7 +9,7 @@ use streamgrid_model::{
 use streamgrid_proto::peer;
 
 use super::required;
-use crate::{Leg, PlanUpdate, Producer, Republisher, Source};
+use crate::{Departure, Leg, PlanUpdate, Producer, Republisher, Source};
 
 impl From<&Producer> for peer::Producer {
     fn from(Producer { id, name, view, node, born }: &Producer) -> Self {
@@ -34,6 +34,14 @@ impl Producer {
             node,
             born,
         })
+    }
+}
+
+impl Departure {
+    /// Reads the departure of a producer of this table.
+    pub fn decode(departure: peer::Departure, table: &Table) -> Result<Self, Malformed> {
+        let producer = Arc::new(Producer::decode(required(departure.producer)?, table)?);
+        Ok(Self { producer, end: departure.end.map(Into::into) })
     }
 }
 

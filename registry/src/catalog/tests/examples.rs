@@ -78,12 +78,35 @@ fn removed_producers_leave_the_plans_and_every_node_hears_of_it() {
 }
 
 #[test]
+fn only_the_running_process_can_tell_where_a_producer_ended() {
+    let mut grid = Grid::with(&["a"]);
+    for earlier in [false, true] {
+        let id = grid.produce("a", "p", "").unwrap().id;
+        let mut request = grid.retirement("a", id);
+        if earlier {
+            request.instance = Uuid::max().into();
+        }
+        let retired = grid.commit(|catalog, _, draft| {
+            catalog.retire(&request, draft);
+            Ok(())
+        });
+        retired.unwrap();
+    }
+    grid.produce("a", "p", "").unwrap();
+    grid.remove(Producers::Name("p".into())).unwrap();
+    let ends =
+        grid.catalog.departures.since(0).0.into_iter().map(|it| it.end.map(|end| end.sequence));
+    assert_eq!(Vec::from_iter(ends), [Some(5), None, None]);
+}
+
+#[test]
 fn errands_in_one_draft_see_one_another() {
     let mut grid = Grid::with(&["a", "b"]);
     let old = grid.produce("a", "p", "").unwrap().id;
+    let old = grid.retirement("a", old);
     let requests = ["b", "b", "a"].map(|node| grid.registration(node, "p", "").unwrap());
     let outcomes = grid.commit(|catalog, _, draft| {
-        (0..2).for_each(|_| catalog.retire(Uuid::from_slice(&old).unwrap(), draft));
+        (0..2).for_each(|_| catalog.retire(&old, draft));
         let ids = (1000..).map(Uuid::from_u128);
         Ok(Vec::from_iter(
             requests.into_iter().zip(ids).map(|(it, id)| catalog.register(it, id, draft)),

@@ -30,8 +30,9 @@ fn act(grid: &mut Grid, random: &mut StdRng) -> Result<(), Error> {
         22 => _ = grid.remove(Producers::Node(node.into()))?,
         23 => {
             let id = grid.catalog.producers.keys().nth(n).copied().unwrap_or_default();
+            let request = grid.retirement(node, id.into());
             grid.commit(|catalog, _, draft| {
-                catalog.retire(id, draft);
+                catalog.retire(&request, draft);
                 Ok(())
             })?;
         }
