@@ -62,6 +62,7 @@ impl Subscription {
         request.limit = wanted.unwrap_or(0);
         let mut call = Call::open(&client, request.clone()).await?;
         advance(&mut request.resume, call.progress.take());
+        request.table_id.clone_from(&call.table_id);
         let (name, columns) = (call.name.clone(), call.columns.clone());
         let state = State::Open(Box::new(call));
         Ok(Self { client, request, wanted, name, columns, retry: Retry::new(), state })

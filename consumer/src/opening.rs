@@ -45,6 +45,9 @@ impl Opening {
         let resumed = !request.resume.is_empty();
         let start = if resumed { v1::Start::Now } else { known(request.start, "start")? };
         let table = select.table.id;
+        if !request.table_id.is_empty() && request.table_id.parse() != Ok(table) {
+            return Err(Status::not_found(format!("table {} was dropped", select.table.name)));
+        }
         let bookmark = match start {
             _ if resumed => Bookmark::decode(&request.resume, &select.table)?,
             v1::Start::Earliest => Bookmark::new(table, Start::earliest(now()), None),

@@ -83,7 +83,8 @@ impl Subscription {
         let first = self.receive().await?;
         self.ledger.open(&first);
         self.first = Some(first);
-        let subscribed = v1::Subscribed { columns: self.results.columns.clone(), name };
+        let table_id = self.results.scan.table.id.to_string();
+        let subscribed = v1::Subscribed { columns: self.results.columns.clone(), name, table_id };
         let subscribed = v1::SubscribeResponse {
             response: Some(Response::Subscribed(subscribed)),
             progress: self.ledger.progress(false),

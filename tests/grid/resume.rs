@@ -219,3 +219,14 @@ fn the_end_of_a_producer_outlasts_its_nodes_memory_of_it() {
     assert_eq!(whole.notices(), [""; 0]);
     assert_eq!(short.gaps().len(), 1);
 }
+
+#[test]
+fn a_table_that_was_replaced_while_the_node_was_away_was_dropped() {
+    let Grid { nodes: [mut n1, n2, _], registry: _registry } = Grid::start(TICKS);
+    let consumer = n1.subscribe(ALL, "now");
+    n1.stop(Signal::KILL);
+    n2.sql("DROP TABLE ticks");
+    n2.sql(TICKS);
+    n1.start_again();
+    assert_line(&consumer.exits(1).stderr, &["error", "table ticks was dropped"]);
+}

@@ -16,6 +16,7 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Call {
     pub(super) name: String,
+    pub(super) table_id: String,
     /// The columns that the node sends.
     pub(super) columns: Arc<[Field]>,
     /// What came with `subscribed`.
@@ -40,7 +41,14 @@ impl Call {
             return Err(Error::malformed(Malformed("`subscribed` did not come first")));
         };
         let columns = decode_fields(&first.columns)?;
-        Ok(Self { name: first.name, columns, progress, narrowed: None, responses })
+        Ok(Self {
+            name: first.name,
+            table_id: first.table_id,
+            columns,
+            progress,
+            narrowed: None,
+            responses,
+        })
     }
 
     /// Keeps to the columns of the first stream. `SELECT *` has more once the table has.
