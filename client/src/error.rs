@@ -72,8 +72,8 @@ impl Error {
         self.0.rejection.as_ref()
     }
 
-    /// For the error that ended a publisher: how many rows were sent and not acknowledged. They
-    /// follow the acknowledged ones, and may or may not be stored. No later row is.
+    /// For the error that ended a publisher: how many rows were sent, and neither acknowledged nor
+    /// refused. They follow the acknowledged ones, and may or may not be stored. No later row is.
     pub fn rows_in_doubt(&self) -> u64 {
         self.0.in_doubt
     }
@@ -83,12 +83,15 @@ impl Error {
     }
 
     /// Adds what became of a publisher's unacknowledged rows.
-    pub(crate) fn leaving(self, in_doubt: usize, unsent: usize) -> Self {
+    pub(crate) fn leaving(self, in_doubt: usize, not_stored: usize) -> Self {
         let rows = |n| if n == 1 { "1 row".to_owned() } else { format!("{n} rows") };
-        let message = match (in_doubt, unsent) {
+        let message = match (in_doubt, not_stored) {
             (0, 0) if self.kind() != ErrorKind::Unavailable => return self,
             (_, 0) => format!("{self}; {} in doubt", rows(in_doubt)),
-            _ => format!("{self}; {} in doubt, {} not sent", rows(in_doubt), rows(unsent)),
+            (0, _) if self.kind() != ErrorKind::Unavailable => {
+                format!("{self}; {} not stored", rows(not_stored))
+            }
+            _ => format!("{self}; {} in doubt, {} not stored", rows(in_doubt), rows(not_stored)),
         };
         let in_doubt = in_doubt as u64;
         Self(Arc::new(Details { kind: self.kind(), message, rejection: None, in_doubt }))

@@ -156,7 +156,7 @@ fn a_full_disk_refuses_rows_and_keeps_the_rest() {
 
     let producer = node.ticker("east");
     producer.tick(2..=2);
-    assert_line(&producer.exits(1).stderr, &["disk", "is full"]);
+    assert_line(&producer.exits(1).stderr, &["disk", "is full", "; 1 row not stored"]);
     node.subscribe(ALL, "earliest").await_ticks("east", 1..=1);
 }
 

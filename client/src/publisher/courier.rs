@@ -122,7 +122,11 @@ impl Courier {
     }
 
     async fn reopen(&mut self, cause: Error) -> Result<Call, Error> {
-        self.outbox.lock().rewind();
+        match cause.kind() {
+            // A node answers in order, so it has refused all that it has not acknowledged.
+            ErrorKind::ResourceExhausted | ErrorKind::NotFound => self.outbox.lock().refuse(),
+            _ => self.outbox.lock().rewind(),
+        }
         if !self.client.retries(&cause) || self.outbox.lock().is_done() {
             return Err(cause);
         }

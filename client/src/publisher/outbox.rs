@@ -50,6 +50,8 @@ pub(super) struct Outbox {
     stream: u64,
     /// How many of the batches in flight the current stream has taken.
     sent: usize,
+    /// How many of them were taken by a stream that broke, and so may have been stored.
+    doubtful: usize,
     accepted: u64,
     /// The first rejection that nobody has been told of, and how many there are.
     unreported: Option<(Rejection, u64)>,
@@ -71,6 +73,7 @@ impl Outbox {
             settled: 0,
             stream: 0,
             sent: 0,
+            doubtful: 0,
             accepted: 0,
             unreported: None,
             closed: false,
@@ -188,6 +191,12 @@ impl Outbox {
 
     /// The current stream has broken.
     pub(super) fn rewind(&mut self) {
+        self.doubtful = self.doubtful.max(self.sent);
+        self.refuse();
+    }
+
+    /// The node has ended the current stream, and stored nothing of it that it has not acknowledged.
+    pub(super) fn refuse(&mut self) {
         self.stream += 1;
         self.sent = 0;
         wake(&mut self.sender);
@@ -235,6 +244,7 @@ impl Outbox {
         self.accepted += (flight.numbers.len() - rejected) as u64;
         self.settled += 1;
         self.sent -= 1;
+        self.doubtful = self.doubtful.saturating_sub(1);
         if self.may_send() {
             wake(&mut self.sender);
         } else if self.in_flight.is_empty() {
@@ -245,8 +255,10 @@ impl Outbox {
 
     /// There will be no other stream. The first cause stands.
     pub(super) fn end(&mut self, cause: Error) {
-        let in_doubt = self.in_flight.iter().map(|flight| flight.numbers.len()).sum();
-        self.ended.get_or_insert_with(|| cause.leaving(in_doubt, self.numbers.len()));
+        let mut rows = self.in_flight.iter().map(|flight| flight.numbers.len());
+        let in_doubt = rows.by_ref().take(self.doubtful.max(self.sent)).sum();
+        let not_stored = rows.sum::<usize>() + self.numbers.len();
+        self.ended.get_or_insert_with(|| cause.leaving(in_doubt, not_stored));
         wake(&mut self.caller);
         wake(&mut self.sender);
     }

@@ -85,8 +85,30 @@ fn a_flush_fails_if_the_stream_ends_before_the_acknowledgement() {
     assert!(outbox.poll_flush(&cx()).is_pending());
     outbox.end(Error::new(ErrorKind::Unavailable, "gone".to_owned()));
     let Poll::Ready(Err(error)) = outbox.poll_flush(&cx()) else { panic!() };
-    assert_eq!(error.to_string(), "gone; 1 row in doubt, 2 rows not sent");
+    assert_eq!(error.to_string(), "gone; 1 row in doubt, 2 rows not stored");
     assert!(error.is_retryable() && error.rows_in_doubt() == 1);
+}
+
+#[test]
+fn after_a_refusal_only_what_an_earlier_stream_took_is_in_doubt() {
+    for (settled, wanted) in
+        [(false, "full; 1 row in doubt, 2 rows not stored"), (true, "full; 2 rows not stored")]
+    {
+        let mut outbox = outbox();
+        push(&mut outbox, 1, "a");
+        send(&mut outbox);
+        outbox.rewind();
+        push(&mut outbox, 2, "a");
+        push(&mut outbox, 3, "a");
+        (0..2).for_each(|_| assert!(outbox.poll_batch(&cx(), outbox.stream()).is_ready()));
+        if settled {
+            outbox.settle(0);
+        }
+        outbox.refuse();
+        outbox.end(Error::new(ErrorKind::ResourceExhausted, "full".to_owned()));
+        let Poll::Ready(error) = outbox.poll_end(&cx()) else { panic!() };
+        assert_eq!((&*error.to_string(), error.rows_in_doubt()), (wanted, u64::from(!settled)));
+    }
 }
 
 #[test]
