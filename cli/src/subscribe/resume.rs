@@ -1,4 +1,7 @@
 //! The file of `--resume`: a line that names the format, a line with the token's CRC-32, the token.
+//!
+//! A subscription holds a lock on its file. Each save makes a new file, which is locked before it gets
+//! the name.
 
 use std::{
     fmt, fs,
@@ -13,11 +16,18 @@ use tempfile::NamedTempFile;
 const KIND: &str = "streamgrid resume file ";
 const VERSION: &str = "1\n";
 
+const IN_USE: &str = "another subscription is using it; give each a file of its own";
+
+/// More links in a row than a system follows.
+const MAX_LINKS: usize = 64;
+
 pub(super) struct ResumeFile {
     /// As the user gave it.
     name: PathBuf,
     /// What is replaced: a link stays a link.
     path: PathBuf,
+    /// The file that is there, with its lock. Absent until there is one.
+    held: Option<fs::File>,
     token: Vec<u8>,
     saved: bool,
 }
@@ -25,9 +35,13 @@ pub(super) struct ResumeFile {
 impl ResumeFile {
     /// Reads it, if it exists. Whatever is not understood is an error, so that it is not replaced.
     pub(super) fn open(name: &Path) -> Result<Self> {
-        let token = read(name).with_context(|| format!("cannot resume from {}", name.display()))?;
-        let path = fs::canonicalize(name).or_else(|_| std::path::absolute(name))?;
-        Ok(Self { name: name.to_owned(), path, saved: !token.is_empty(), token })
+        let open = || {
+            let held = hold(name)?;
+            let token = held.as_ref().map(read).transpose()?.unwrap_or_default();
+            let path = follow(name)?;
+            anyhow::Ok(Self { name: name.to_owned(), path, held, saved: !token.is_empty(), token })
+        };
+        open().with_context(|| format!("cannot resume from {}", name.display()))
     }
 
     /// Empty at a first run.
@@ -53,7 +67,7 @@ impl ResumeFile {
         Ok(())
     }
 
-    fn replace(&self) -> io::Result<()> {
+    fn replace(&mut self) -> io::Result<()> {
         let mut next = NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))
             // Its message would name a file that the user has never heard of.
             .map_err(|error| io::Error::from(error.kind()))?;
@@ -62,7 +76,15 @@ impl ResumeFile {
             next.as_file().set_permissions(old.permissions())?;
         }
         next.as_file().sync_all()?;
-        next.persist(&self.path)?;
+        lock(next.as_file())?;
+        let placed = match self.held {
+            Some(_) => next.persist(&self.path),
+            None => next.persist_noclobber(&self.path),
+        };
+        self.held = Some(placed.map_err(|failure| match failure.error.kind() {
+            io::ErrorKind::AlreadyExists => io::Error::other(IN_USE),
+            _ => failure.error,
+        })?);
         Ok(())
     }
 }
@@ -86,13 +108,45 @@ fn sync_stdout() -> io::Result<()> {
     Ok(())
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+/// Where links lead, whether or not a file is there.
+fn follow(name: &Path) -> io::Result<PathBuf> {
+    let mut path = std::path::absolute(name)?;
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path.pop();
+        path.push(target);
+    }
+    Ok(path)
+}
+
+/// A file system that has no locks goes unchecked.
+fn lock(file: &fs::File) -> io::Result<()> {
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Err(io::Error::other(IN_USE)),
+        _ => Ok(()),
+    }
+}
+
+/// Opens and locks the file, if it exists.
+fn hold(path: &Path) -> Result<Option<fs::File>> {
     match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         found => ensure!(found?.is_file(), "it is not a regular file"),
     }
+    let file = fs::File::open(path)?;
+    lock(&file)?;
+    // The lock is free too if its owner has just replaced the file.
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        ensure!(file.metadata()?.ino() == fs::metadata(path)?.ino(), IN_USE);
+    }
+    Ok(Some(file))
+}
+
+fn read(file: &fs::File) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MAX_REQUEST_BYTES as u64).read_to_end(&mut bytes)?;
+    file.take(MAX_REQUEST_BYTES as u64).read_to_end(&mut bytes)?;
     decode(&bytes).map(<[u8]>::to_vec)
 }
 
@@ -145,13 +199,31 @@ mod tests {
     fn a_link_stays_a_link_and_nothing_is_left_beside_it() {
         let directory = tempfile::tempdir().unwrap();
         let [target, link] = ["target", "link"].map(|name| directory.path().join(name));
-        fs::write(&target, "").unwrap();
-        std::os::unix::fs::symlink(&target, &link).unwrap();
-        let mut file = ResumeFile::open(&link).unwrap();
-        file.advance(b"token");
-        file.save().unwrap();
-        assert_eq!(ResumeFile::open(&target).unwrap().token(), b"token");
+        std::os::unix::fs::symlink("target", &link).unwrap();
+        // At first it dangles.
+        for token in [b"one", b"two"] {
+            let mut file = ResumeFile::open(&link).unwrap();
+            file.advance(token);
+            file.save().unwrap();
+            assert_eq!(fs::read(&target).unwrap(), encode(token));
+        }
         assert!(link.is_symlink() && fs::read_dir(&directory).unwrap().count() == 2);
         assert!(ResumeFile::open(directory.path()).is_err());
+    }
+
+    #[test]
+    fn a_file_serves_one_subscription_at_a_time() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("place");
+        let [mut first, mut second] = [(); 2].map(|()| ResumeFile::open(&path).unwrap());
+        for token in [b"one", b"two"] {
+            first.advance(token);
+            first.save().unwrap();
+            for error in [second.save().err(), ResumeFile::open(&path).err()] {
+                assert_eq!(error.unwrap().root_cause().to_string(), IN_USE);
+            }
+        }
+        drop(first);
+        assert_eq!(ResumeFile::open(&path).unwrap().token(), b"two");
     }
 }

@@ -62,6 +62,7 @@ fn a_signal_repeats_nothing_and_a_crash_loses_nothing() {
         east.tick(last + 1..=last + 100);
         consumer.await_ticks("east", last + 1..=last + 100);
         last += 100;
+        assert_line(&resume(&node, &file, &[]).exits(1).stderr, &[&file, "another subscription"]);
         consumer.signal(signal);
         consumer.exits(0);
     }
