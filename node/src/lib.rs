@@ -3,6 +3,7 @@
 
 mod address;
 mod data;
+mod error;
 mod host;
 mod lease;
 mod listener;
@@ -10,4 +11,5 @@ mod peers;
 mod server;
 mod service;
 
-pub use server::{NodeConfig, Server, StartError};
+pub use error::StartError;
+pub use server::{NodeConfig, Server};

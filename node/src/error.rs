@@ -1,0 +1,58 @@
+//! Why a server does not run.
+
+use std::{io, path::PathBuf};
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The port is taken, or the address is not this machine's.
+    #[error("cannot listen on {address}: {cause}")]
+    Listen {
+        /// As it was given.
+        address: String,
+        /// From the operating system.
+        cause: io::Error,
+    },
+    /// An address is not of the form `HOST:PORT`.
+    #[error("{0:?} is not an address of the form HOST:PORT")]
+    Address(String),
+    /// The node would advertise an address that names no machine.
+    #[error(
+        "other nodes cannot dial {0}; give the address at which they reach this node with --advertise"
+    )]
+    Wildcard(String),
+    /// The data directory cannot be read or written.
+    #[error("cannot use the data directory {}: {cause}", path.display())]
+    Data {
+        /// As it was given.
+        path: PathBuf,
+        /// What went wrong.
+        cause: io::Error,
+    },
+    /// Another server has the data directory.
+    #[error("the data directory {} is in use by another process; give each server its own with --data", .0.display())]
+    Locked(PathBuf),
+    /// The data directory holds the rows of a node with this other name.
+    #[error("the data directory belongs to node {0}; leave out --name, or give another --data")]
+    Owned(String),
+    /// The data directory no longer says whose rows it holds.
+    #[error("the file `node` in the data directory is damaged; give the node's name with --name")]
+    Nameless,
+    /// A later version has written the data directory.
+    #[error("the data directory {} has format {found}, which is newer than this version's {known}", path.display())]
+    NewerFormat {
+        /// As it was given.
+        path: PathBuf,
+        /// The directory's format.
+        found: u32,
+        /// The newest that this version reads.
+        known: u32,
+    },
+    /// A log in the data directory cannot be read.
+    #[error("{0}")]
+    Log(String),
+    /// The registry will not have this node.
+    #[error("the registry refuses this node: {0}")]
+    Refused(String),
+}
