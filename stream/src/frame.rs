@@ -83,19 +83,21 @@ pub struct Start {
     pub(crate) arrival: Timestamp,
     /// Whether the rows that they retain from before that time are wanted too.
     pub(crate) backlog: bool,
-    /// Whether those that the source holds when the leg opens are read from their heads instead.
+    /// Whether the subscription is waiting for this leg to open. Then no clock is needed: it begins at
+    /// the heads of the producers that the source holds, or with `backlog` at their oldest rows.
     pub(crate) heads: bool,
 }
 
 impl Start {
     /// With the oldest rows that the producers retain `now`.
     pub fn earliest(now: Timestamp) -> Self {
-        Self { revision: 0, arrival: now, backlog: true, heads: false }
+        Self { backlog: true, ..Self::now(now) }
     }
 
     /// With the oldest rows that a source retains when the leg opens. Nothing older is a gap.
     pub(crate) fn stored() -> Self {
-        Self { revision: u64::MAX, ..Self::earliest(Timestamp::from_nanos(i64::MAX)) }
+        let arrival = Timestamp::from_nanos(i64::MAX);
+        Self { revision: u64::MAX, arrival, backlog: true, heads: false }
     }
 
     /// With the rows that are published from about `now` on.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use streamgrid_model::{BatchBuilder, Condition, DataType, Schema, Value, sql};
-use streamgrid_proto::v1;
+use streamgrid_proto::{peer, v1};
 use streamgrid_stream::{Departed, Notice, Producer, Release, Rows, Span, SpanKind};
 
 use super::{ledger::SLACK_BYTES, *};
@@ -38,7 +38,7 @@ struct Ends {
 impl Ends {
     fn new() -> Self {
         let (results, since) = (results(), Timestamp::from_nanos(5));
-        let start = Start::earliest(Timestamp::from_nanos(6)).at(3);
+        let start = peer::Start { revision: 3, arrival: 6, backlog: true, heads: false }.into();
         let ledger = Ledger::new(Bookmark::new(results.scan.table.id, start, Some(since)));
         let mut ends = Self { results, ledger, token: Vec::new(), sent: 0 };
         ends.sync();

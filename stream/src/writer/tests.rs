@@ -436,3 +436,17 @@ fn a_stray_segment_with_a_large_number_holds_nothing_up() {
     _ = log.writer.sweep(NOW.saturating_add(Duration::from_hours(1)));
     assert_eq!(log.files("seg").len(), 1);
 }
+
+#[test]
+fn a_late_start_at_the_earliest_row_allows_for_a_fast_clock() {
+    let mut fixture = Fixture::new("retention = '1 second'", 1);
+    fixture.publish(0, 3);
+    let later = |seconds| NOW.saturating_add(Duration::from_secs(seconds));
+    _ = fixture.writer.sweep(later(2));
+    let log = fixture.writer.log.lock();
+    let start = |seconds, heads| {
+        let start = Start { heads, ..Start::earliest(later(seconds)).at(1) };
+        log.tracks[0].start(start, true, &log.blocks).unwrap().sequence
+    };
+    assert_eq!([start(4, true), start(4, false), start(6, false)], [3, 0, 3]);
+}

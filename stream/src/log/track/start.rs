@@ -15,12 +15,14 @@ impl Track {
         if self.high == Position::ZERO || self.stale {
             return None;
         }
-        if start.heads || self.ended.is_some_and(|ended| ended < start.arrival) {
+        let has_left = self.ended.is_some_and(|ended| start.heads || ended < start.arrival);
+        if has_left || (start.heads && !start.backlog) {
             return Some(self.high);
         }
         let complete = self.low == Position::ZERO;
         let found = if start.backlog {
-            (own && self.dropped_only_before(start.arrival)).then_some(self.low)
+            let in_time = start.heads && self.horizon.is_some();
+            (own && (in_time || self.dropped_only_before(start.arrival))).then_some(self.low)
         } else {
             self.last_before(start.arrival, blocks)
         };
