@@ -51,7 +51,7 @@ pub(super) struct Feed {
     /// The source said that it cannot get any further.
     pub(super) stalled: bool,
     pub(super) bytes: usize,
-    /// Where a span was first dropped for want of room.
+    /// Where a span was first dropped, as for want of room.
     overflow: Option<Position>,
     pieces: VecDeque<Piece>,
 }
@@ -102,6 +102,11 @@ impl Feed {
         if !absorbed {
             self.pieces.push_back(Piece { span, rows, bytes: 0 });
         }
+    }
+
+    /// Takes it that all up to `start` was dropped, since the source could send it if it were asked again.
+    pub(super) fn skip_to(&mut self, start: Position) {
+        (self.progress, self.overflow) = (start, Some(Position::ZERO));
     }
 
     /// Accounts for the span last received if it has to wait, or drops it if there is no `room`.

@@ -49,8 +49,13 @@ impl Merge {
             self.reroute(producer.id);
         }
         self.update(producer.id, |lane, legs| {
+            // The leg was opened without a cursor, and another has given the lane one meanwhile.
+            let late = start.filter(|&start| lane.cursor.is_some_and(|cursor| cursor < start));
             let Some(known) = lane.feed(leg) else { return };
             known.reset(Contact::Open { head }, legs);
+            if let Some(start) = late {
+                known.skip_to(start);
+            }
             legs.add_feed(link, feed, leg, producer.id);
             lane.propose(start);
         });

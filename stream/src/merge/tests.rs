@@ -211,3 +211,22 @@ fn a_departure_tells_the_end_that_a_node_has_forgotten() {
         assert_eq!(release.departed.unwrap().producers, [Uuid::from_u128(1)]);
     }
 }
+
+#[test]
+fn a_repair_that_starts_beyond_the_cursor_is_opened_again() {
+    let mut planned = None;
+    let mut merge = answered(Position::ZERO, |leg, producer| {
+        planned = Some((leg, producer));
+        Frame { listed: vec![leg], ..Frame::default() }
+    });
+    let (planned, producer) = planned.unwrap();
+    (0..30).for_each(|_| merge.tick());
+    let [Action::Send(link, commands)] = &merge.take_actions()[..] else { panic!() };
+    for (leg, start) in [(planned, at(2)), (commands.open[0].leg, at(5))] {
+        let (producer, start) = (producer.clone(), Some(start));
+        let announcements = vec![Announcement { feed: leg, leg, producer, start, head: at(5) }];
+        merge.handle_frame(*link, Frame { announcements, ..Frame::default() });
+    }
+    let [Action::Send(_, commands)] = &merge.take_actions()[..] else { panic!() };
+    assert_eq!(commands.open[0].cursors, [(producer.id, at(2))]);
+}
