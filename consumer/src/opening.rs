@@ -132,7 +132,7 @@ impl Opening {
     /// Has the merge go on from the bookmark, as it will be after the snapshot.
     async fn resume(mut self, grid: &dyn Directory) -> Result<Self, Status> {
         let (scan, bookmark) = (&self.results.scan, &mut self.bookmark);
-        let roll = grid.roll(&scan.table, &scan.filter, Some(bookmark.seen)).await?;
+        let mut roll = grid.roll(&scan.table, &scan.filter, Some(bookmark.seen)).await?;
         let mut listed = ids(&roll);
         // The token may be from a query with another condition.
         if bookmark.cursors.keys().any(|id| !listed.contains(id)) {
@@ -141,11 +141,12 @@ impl Opening {
         }
         bookmark.cursors.retain(|id, cursor| *cursor != ENDED || listed.contains(id));
         self.forgotten.extend(bookmark.cursors.keys().filter(|id| !listed.contains(id)));
-        // A republisher that lags can name a producer that had left before the subscription began.
-        let mut unknown = HashSet::from_iter(self.forgotten.iter().copied());
-        if !unknown.is_empty() && !roll.forgotten {
+        // A republisher that lags can bring a producer that had left before the subscription began.
+        if !self.forgotten.is_empty() {
+            let mut unknown = HashSet::from_iter(self.forgotten.drain(..));
             let ever = grid.roll(&scan.table, &scan.filter, Some(0)).await?.departed;
-            ever.iter().for_each(|left| _ = unknown.remove(&left.producer.id));
+            roll.departed.extend(ever.into_iter().filter(|left| unknown.remove(&left.producer.id)));
+            self.forgotten.extend(unknown);
         }
 
         let mut cursors = HashMap::from_iter(bookmark.cursors.iter().map(|(&id, &at)| (id, at)));
@@ -163,7 +164,7 @@ impl Opening {
         });
         let merge = Merge::new(scan.clone(), bookmark.start);
         self.merge = merge.resume(roll.revision, unread.collect());
-        let complete = !roll.forgotten && unknown.is_empty();
+        let complete = !roll.forgotten && self.forgotten.is_empty();
         self.merge.handle_departures(roll.revision, &roll.departed, complete);
         Ok(self)
     }
