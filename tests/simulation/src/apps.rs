@@ -34,6 +34,7 @@ pub(crate) struct App {
 
 impl App {
     pub(crate) async fn run(mut self) {
+        spawn_local(self.fork().remove_producers());
         let create = TABLE.replace("TABLE", "TABLE IF NOT EXISTS");
         let create = format!("{create} WITH ({})", self.draw_options());
         while !self.execute(&create).await {

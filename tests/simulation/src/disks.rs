@@ -3,7 +3,7 @@
 //! Applications never see a row's position, so only this can tell which rows a gap is about.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -66,6 +66,8 @@ pub(crate) struct Disks {
     /// By row: each time that it was stored.
     stored: BTreeMap<usize, Vec<Stored>>,
     pub(crate) held: Vec<Held>,
+    /// All that have had a directory.
+    pub(crate) republishers: BTreeSet<Uuid>,
 }
 
 impl Disks {
@@ -81,7 +83,8 @@ impl Disks {
     pub(crate) fn scan(&mut self, node: Machine, data: &Path, all: bool) {
         let mut segments = self.segments.remove(&node).unwrap_or_default();
         for log in list(&data.join("logs")).iter().flat_map(|table| list(table)) {
-            let republisher = log.file_name().unwrap().to_str().unwrap().parse().ok();
+            let republisher: Option<Uuid> = log.file_name().unwrap().to_str().unwrap().parse().ok();
+            self.republishers.extend(republisher);
             if republisher.is_some() && !all {
                 continue;
             }

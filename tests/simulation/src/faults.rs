@@ -11,6 +11,16 @@ use crate::{
 /// Clocks differ by less than this.
 const SKEW: Millis = 5000;
 
+/// Long enough for servers to drop silent connections, and for idle producers to leave.
+pub(crate) const LONGEST_FAULT: Millis = 100_000;
+
+/// How long after a fault a server may still count as out of reach: the time to notice a dead
+/// connection, to attach and open legs again, and for which a subscriber waits for holders.
+const RECOVERY: Millis = 12_000;
+
+/// The same after a fault that is too brief to cost a lease.
+const BRIEF_RECOVERY: Millis = 2000;
+
 enum Cure {
     Unblock(Vec<(Machine, Machine)>),
     SpeedUp(Machine, Machine, Millis),
@@ -24,6 +34,8 @@ pub(crate) struct Faults {
     /// The most time between two faults.
     interval: Millis,
     next: Millis,
+    /// The next fault waits for a node to store rows, and hits before they are acknowledged.
+    ambush: bool,
     wipes: bool,
     skewed: bool,
     /// Each with the time when it is due, and its place among the disturbances.
@@ -35,6 +47,7 @@ impl Faults {
         Self {
             interval: [1500, 3000, 6000, 12_000][random.random_range(0..4)],
             next: random.random_range(500..5000),
+            ambush: false,
             wipes: random.random_bool(0.4),
             skewed: random.random_bool(0.7),
             cures: Vec::new(),
@@ -56,10 +69,16 @@ impl Faults {
     /// Heals what is due to heal.
     pub(crate) fn heal(&mut self, grid: &mut Grid) {
         let due = self.cures.extract_if(.., |(due, _, cure)| {
-            *due <= now() && !matches!(*cure, Cure::Restart(machine, _) if grid.is_running(machine))
+            let waits = |it| grid.is_running(it) || grid.history.borrow().to_remove.contains(&it);
+            *due <= now() && !matches!(*cure, Cure::Restart(machine, _) if waits(machine))
         });
         for (_, disturbance, cure) in Vec::from_iter(due) {
-            grid.history.borrow_mut().disturbances[disturbance].until = now();
+            let lasted = now() - grid.history.borrow().disturbances[disturbance].from;
+            let recovery = match cure {
+                Cure::Unblock(_) | Cure::Thaw(_) if lasted < 1500 => BRIEF_RECOVERY,
+                _ => RECOVERY,
+            };
+            grid.history.borrow_mut().disturbances[disturbance].until = now() + recovery;
             grid.history.borrow_mut().note(format_args!("fault {disturbance} is over"));
             match cure {
                 Cure::Unblock(paths) => cut(grid, &paths, -1),
@@ -76,15 +95,22 @@ impl Faults {
 
     /// Causes a fault if one is due.
     pub(crate) fn strike(&mut self, grid: &mut Grid) {
-        if now() < self.next {
+        let victim = grid.slots.iter().position(|slot| slot.has_stored).filter(|_| self.ambush);
+        if now() < self.next || (self.ambush && victim.is_none() && now() < self.next + 1000) {
             return;
         }
+        self.ambush = self.random.random_bool(0.2);
         // Some come in quick succession, to hit a recovery.
         let interval = if self.random.random_bool(0.2) { 200 } else { self.interval };
         self.next = now() + self.random.random_range(0..interval);
         let machines = grid.slots.len();
-        let a = self.random.random_range(REGISTRY..machines);
-        let b = (a + self.random.random_range(1..machines)) % machines;
+        let a = victim.unwrap_or(self.random.random_range(REGISTRY..machines));
+        let mut b = (a + self.random.random_range(1..machines)) % machines;
+        if victim.is_some() {
+            b = APPS;
+            grid.network.0.lock().reset(a, b);
+            self.record(grid, "acknowledgement lost", [a, b], Cure::Unblock(Vec::new()));
+        }
         if self.wipes && self.random.random_bool(0.4) {
             grid.back_up(self.random.random_range(REGISTRY + 1..machines));
         }
@@ -143,6 +169,14 @@ impl Faults {
                 cut(grid, &paths, 1);
                 ("killed in silence", Cure::Restart(machine, paths))
             }
+            4 if self.wipes && machine != REGISTRY && self.random.random() => {
+                grid.kill(machine);
+                grid.wipe(machine, false);
+                let mut history = grid.history.borrow_mut();
+                history.removals.push((machine, now()));
+                history.to_remove.insert(machine);
+                ("replaced, and its producers removed", Cure::Restart(machine, Vec::new()))
+            }
             _ => {
                 grid.kill(machine);
                 ("killed", Cure::Restart(machine, Vec::new()))
@@ -170,7 +204,10 @@ impl Faults {
     }
 
     fn record(&mut self, grid: &Grid, what: &str, machines: [Machine; 2], cure: Cure) {
-        let longest = [100, 1500, 6000, 12_000][self.random.random_range(0..4)];
+        let longest = match self.random.random_ratio(1, 200) {
+            true => LONGEST_FAULT,
+            false => [100, 1500, 6000, 12_000][self.random.random_range(0..4)],
+        };
         let mut history = grid.history.borrow_mut();
         let (number, [a, b]) = (history.disturbances.len(), machines.map(name));
         history.note(format_args!("fault {number}: {what} ({a}, {b})"));

@@ -31,6 +31,8 @@ struct Signals {
 pub(crate) struct Slot {
     process: Option<(Process, Rc<Signals>)>,
     pub(crate) frozen: bool,
+    /// It has stored rows in the last step.
+    pub(crate) has_stored: bool,
 }
 
 pub(crate) struct Grid {
@@ -105,9 +107,11 @@ impl Grid {
                 }
             }
             let all = now().is_multiple_of(SCAN);
+            let records = self.disks.lives.len();
             if machine > REGISTRY && (heard || all) {
                 self.disks.scan(machine, &self.data(machine), all);
             }
+            self.slots[machine].has_stored = !all && self.disks.lives.len() > records;
         }
     }
 

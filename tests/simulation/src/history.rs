@@ -78,6 +78,7 @@ pub(crate) struct Answer {
 pub(crate) struct Disturbance {
     pub(crate) machines: [Machine; 2],
     pub(crate) from: Millis,
+    /// When the grid has had time to recover from it.
     pub(crate) until: Millis,
 }
 
@@ -94,6 +95,10 @@ pub(crate) struct History {
     pub(crate) disturbances: Vec<Disturbance>,
     /// When each node had its disk wiped or restored.
     pub(crate) wipes: Vec<(Machine, Millis)>,
+    /// When a node's producers were given up on, along with its disk.
+    pub(crate) removals: Vec<(Machine, Millis)>,
+    /// The nodes whose producers the admin has yet to remove. They stay down until then.
+    pub(crate) to_remove: BTreeSet<Machine>,
     pub(crate) issued: Issued,
     /// The last one that the registry gave, and when it was asked for.
     pub(crate) topology: (Millis, v1::GetTopologyResponse),
@@ -119,6 +124,17 @@ impl History {
 
     pub(crate) fn fail(&mut self, why: String) {
         self.failure.get_or_insert(why);
+    }
+
+    /// The order in which one row is later than another.
+    pub(crate) fn rank(&self, sent: &Sent) -> (i64, &str, usize) {
+        (sent.row.ts, &self.producers[sent.producer].name, sent.row.id)
+    }
+
+    /// Whether the producer that stored a row at one time had been given up on by another.
+    pub(crate) fn was_removed(&self, sent: &Sent, stored: Millis, by: Millis) -> bool {
+        let node = self.producers[sent.producer].node;
+        self.removals.iter().any(|&(it, at)| it == node && (stored..=by).contains(&at))
     }
 
     /// Whether these machines were running, and in easy reach of one another, all this time.

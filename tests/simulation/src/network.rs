@@ -162,6 +162,7 @@ impl Wires {
                 None => self.send(to, Packet::Reset),
             },
             Packet::Accept => self.end(to).accepted = true,
+            Packet::Data(_) if self.end(to).reset => {}
             Packet::Data(data) => {
                 self.heard[from][machine] = true;
                 self.end(to).received.extend(data);

@@ -43,6 +43,10 @@ impl Row {
         }
     }
 
+    pub(crate) fn channel(&self) -> (usize, i64) {
+        (self.site, self.host)
+    }
+
     /// One row for each case that conditions can tell apart.
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         let loads = (-1..=LOADS).map(Some).chain([None]);

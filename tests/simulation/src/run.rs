@@ -8,7 +8,7 @@ use streamgrid_stream::Ambient;
 use crate::{
     apps::{App, STORM},
     check,
-    faults::Faults,
+    faults::{Faults, LONGEST_FAULT},
     grid::Grid,
     history::{Counts, History},
     network::Network,
@@ -77,8 +77,8 @@ fn play(grid: &mut Grid, faults: &mut Faults) -> Result<(), String> {
                 Err(_) => unsettled = now(),
             }
         }
-        if now() > STORM + 60_000 && !faults.are_healed() {
-            return Err("a server does not stop".into());
+        if now() > STORM + LONGEST_FAULT + SETTLING && !faults.are_healed() {
+            return Err("a server does not stop, or its producers cannot be removed".into());
         }
     }
 }

@@ -104,6 +104,23 @@ impl App {
         self.answered(answer).is_some()
     }
 
+    /// Gives up on the producers of the nodes that have been replaced.
+    pub(super) async fn remove_producers(mut self) {
+        // It never hangs up, or a request that it had given up on could arrive after the node is back.
+        let endpoint = endpoint(&address(REGISTRY), Duration::from_hours(1)).unwrap();
+        let mut registry = AdminServiceClient::new(network::dial(&endpoint));
+        loop {
+            self.pause(0..3000).await;
+            let Some(node) = self.history().to_remove.first().copied() else { continue };
+            let producers = Some(v1::remove_producers_request::Producers::Node(name(node)));
+            let answer = registry.remove_producers(v1::RemoveProducersRequest { producers }).await;
+            let is_done = answer.as_ref().err().is_none_or(|it| it.code() == Code::NotFound);
+            let removed = self.answered(answer).map_or(0, |answer| answer.names.len());
+            self.history().count("change: producer removed", removed as u64);
+            self.history().to_remove.retain(|&other| other != node || !is_done);
+        }
+    }
+
     fn answered<T: std::fmt::Debug>(&self, answer: tonic::Result<tonic::Response<T>>) -> Option<T> {
         let (mut history, answer) = (self.history(), answer.map(tonic::Response::into_inner));
         match &answer {

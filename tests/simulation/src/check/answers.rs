@@ -4,11 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use streamgrid_client::NoticeKind;
 
-use super::{
-    Verdict,
-    consumers::Cursors,
-    gaps::{Gap, RECOVERY},
-};
+use super::{Verdict, consumers::Cursors, gaps::Gap};
 use crate::{
     disks::Disks,
     history::{Answer, History, Sent},
@@ -27,8 +23,7 @@ pub(super) fn check(history: &History, disks: &Disks, answer: &Answer) -> Verdic
             }
             (NoticeKind::Missing, Some(producer)) => {
                 let machines = [REGISTRY, answer.node, history.producers[producer].node];
-                if history.was_calm(&machines, answer.asked.saturating_sub(RECOVERY), answer.ended)
-                {
+                if history.was_calm(&machines, answer.asked, answer.ended) {
                     return Err(format!("was told without cause that {notice}"));
                 }
                 missing.insert(producer);
@@ -37,7 +32,11 @@ pub(super) fn check(history: &History, disks: &Disks, answer: &Answer) -> Verdic
         }
     }
     let is_due = |sent: &&Sent| {
-        let lasts = |stored| !history.expires || disks.life(stored).until >= answer.ended;
+        let lasts = |stored| {
+            let life = disks.life(stored);
+            (!history.expires || life.until >= answer.ended)
+                && !history.was_removed(sent, life.from, answer.ended)
+        };
         sent.acknowledged.is_some_and(|at| at < answer.asked)
             && !missing.contains(&sent.producer)
             && !lost.contains(&sent.row.id)
@@ -52,7 +51,7 @@ pub(super) fn check(history: &History, disks: &Disks, answer: &Answer) -> Verdic
     let mut cursors = BTreeMap::<_, Cursors>::new();
     for &id in &answer.rows {
         let Sent { row, producer, .. } = &history.sent[id];
-        let channel = missing.contains(producer).then_some((row.site, row.host));
+        let channel = missing.contains(producer).then_some(row.channel());
         cursors.entry(channel).or_default().pass(disks, id)?;
     }
     let got = BTreeSet::from_iter(&answer.rows);
@@ -64,8 +63,7 @@ pub(super) fn check(history: &History, disks: &Disks, answer: &Answer) -> Verdic
 
 /// Each channel has its last row that is `due` or a later one, unless the condition rejects that.
 fn check_latest(history: &History, answer: &Answer, due: &[&Sent]) -> Verdict {
-    let channel = |sent: &Sent| (sent.row.site, sent.row.host);
-    let rank = |sent: &Sent| (sent.row.ts, &history.producers[sent.producer].name, sent.row.id);
+    let (channel, rank) = (|sent: &Sent| sent.row.channel(), |sent: &Sent| history.rank(sent));
     let mut chosen = BTreeMap::new();
     for sent in answer.rows.iter().map(|&id| &history.sent[id]) {
         if let Some(other) = chosen.insert(channel(sent), sent) {

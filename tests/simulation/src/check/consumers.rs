@@ -15,18 +15,27 @@ use crate::{
     process::Millis,
 };
 
-/// How far each producer has been read.
-#[derive(Default)]
-pub(super) struct Cursors(BTreeMap<Uuid, Position>);
+/// How far each producer has been read. If a row was stored twice, there are several possibilities.
+pub(super) struct Cursors(BTreeSet<BTreeMap<Uuid, Position>>);
+
+impl Default for Cursors {
+    fn default() -> Self {
+        Self([BTreeMap::new()].into())
+    }
+}
 
 impl Cursors {
     /// Moves on to a row, which has to lie ahead.
     pub(super) fn pass(&mut self, disks: &Disks, id: usize) -> Verdict {
-        let mut stored = disks.stored(id).iter();
-        let next = stored.find(|it| self.0.get(&it.producer) < Some(&it.position));
-        let next = next.ok_or_else(|| format!("got row {id} twice or out of order"))?;
-        self.0.insert(next.producer, next.position);
-        Ok(())
+        for before in std::mem::take(&mut self.0) {
+            for stored in disks.stored(id) {
+                let mut after = before.clone();
+                if after.insert(stored.producer, stored.position) < Some(stored.position) {
+                    self.0.insert(after);
+                }
+            }
+        }
+        if self.0.is_empty() { Err(format!("got row {id} twice or out of order")) } else { Ok(()) }
     }
 }
 
@@ -37,6 +46,7 @@ pub(super) fn check(history: &History, disks: &Disks, consumer: &Consumer) -> Ve
         _ => consumer.query.accepts(&sent.row),
     };
     let (mut cursors, mut delivered, mut gaps) = (Cursors::default(), BTreeSet::new(), Vec::new());
+    let mut missing = Vec::new();
     for received in &consumer.received {
         match &received.item {
             &Item::Row(id) if !matches(&history.sent[id]) => {
@@ -49,7 +59,9 @@ pub(super) fn check(history: &History, disks: &Disks, consumer: &Consumer) -> Ve
             Item::Notice(notice) => match notice.kind {
                 NoticeKind::Gap => gaps.push((Gap { notice, at: received.at }, received)),
                 NoticeKind::Stalled | NoticeKind::Resumed => {}
-                NoticeKind::Missing if consumer.start == Start::Latest => {}
+                NoticeKind::Missing if consumer.start == Start::Latest => {
+                    missing.push(notice.publisher.clone())
+                }
                 _ => return Err(format!("was told that {notice}")),
             },
         }
@@ -76,19 +88,32 @@ pub(super) fn check(history: &History, disks: &Disks, consumer: &Consumer) -> Ve
     let mut begun = BTreeSet::new();
     for sent in history.sent.iter().filter(|sent| matches(sent)) {
         let (id, stored) = (sent.row.id, disks.stored(sent.row.id));
+        let name = &history.producers[sent.producer].name;
         let producer = stored.last().map(|it| it.producer);
-        let lasts = |it| !history.expires || disks.life(it).until == Millis::MAX;
+        let lasts = |stored| {
+            let life = disks.life(stored);
+            (!history.expires || life.until == Millis::MAX)
+                && !history.was_removed(sent, life.from, subscribed)
+        };
+        let is_asked_for = match consumer.start {
+            Start::Now => false,
+            Start::Latest => !missing.contains(name) && is_latest(history, sent, subscribed),
+            _ => true,
+        };
         let due = sent.at > subscribed
             || begun.contains(&producer)
-            || (matches!(consumer.start, Start::Earliest | Start::Time(_))
-                && stored.iter().any(lasts));
+            || (is_asked_for && stored.iter().any(lasts));
         if delivered.contains(&id) {
             // The latest rows are picked from among older ones.
             begun.extend((consumer.start != Start::Latest).then_some(producer));
         } else if due && !excused.contains(&id) {
-            let name = &history.producers[sent.producer].name;
             return Err(format!("never got row {id} of {name}, sent at {}: {stored:?}", sent.at));
         }
     }
     Ok(())
+}
+
+fn is_latest(history: &History, sent: &Sent, at: Millis) -> bool {
+    let rivals = history.sent.iter().filter(|it| it.row.channel() == sent.row.channel());
+    rivals.filter(|it| it.at <= at).all(|it| history.rank(it) <= history.rank(sent))
 }

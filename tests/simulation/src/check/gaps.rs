@@ -11,10 +11,6 @@ use crate::{
     rows::{Query, Row},
 };
 
-/// How long after a fault a server may still count as out of reach: the time to notice a dead
-/// connection, to attach and open legs again, and for which a subscriber waits for holders.
-pub(super) const RECOVERY: Millis = 12_000;
-
 /// More than a notice takes to reach its application on a sound network.
 const TRANSIT: Millis = 500;
 
@@ -81,7 +77,7 @@ pub(super) fn holder<'a>(
     told: &Received,
     (sent, stored): (&Sent, &Stored),
 ) -> Option<&'a Held> {
-    let began = told.since.saturating_sub(RECOVERY);
+    let began = told.since.saturating_sub(TRANSIT);
     let view = &history.producers[sent.producer].view;
     let wanted = |row: &Row| query.condition.accepts(row) && view.accepts(row);
     let is_whole = |it: &Republisher| Row::all().filter(wanted).all(|row| it.view.accepts(&row));
@@ -90,19 +86,20 @@ pub(super) fn holder<'a>(
         held.producer == stored.producer
             && held.after < stored.position
             && stored.position <= held.last
-            && life.from + TRANSIT <= told.since
+            && life.from <= began
             && life.until >= told.at
-            && history.was_calm(&[APPS, REGISTRY, told.node, held.node], began, told.at)
-            && identify(history, held.republisher)
+            && history.was_calm(&[APPS, told.node], began, told.at)
+            && history.was_calm(&[REGISTRY, told.node, held.node], began, told.at)
+            && identify(history, disks, held.republisher)
                 .is_some_and(|it| it.removed.is_none_or(|at| at > told.at) && is_whole(it))
     })
 }
 
-/// No call tells a republisher's id, so it is known only if the registry drew no other meanwhile.
-fn identify(history: &History, id: Uuid) -> Option<&Republisher> {
+/// No call tells a republisher's id, so it is known only if the registry made no other meanwhile.
+fn identify<'a>(history: &'a History, disks: &Disks, id: Uuid) -> Option<&'a Republisher> {
     let issued = history.issued.borrow();
     history.republishers.iter().find(|Republisher { added: (asked, answered), .. }| {
         let meanwhile = issued.iter().filter(|(at, _)| (asked..=answered).contains(&at));
-        meanwhile.map(|&(_, id)| id).eq([id])
+        meanwhile.map(|&(_, id)| id).filter(|id| disks.republishers.contains(id)).eq([id])
     })
 }
