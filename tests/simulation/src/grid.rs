@@ -154,8 +154,11 @@ async fn serve(
         started = start => match started {
             Ok(server) => {
                 history.borrow_mut().note(format_args!("{} is serving", name(machine)));
-                signals.terminate.notified().await;
-                server.shutdown().await;
+                tokio::select! {
+                    biased;
+                    () = signals.terminate.notified() => server.shutdown().await,
+                    error = server.ousted() => history.borrow_mut().fail(error.to_string()),
+                }
             }
             Err(error) => history.borrow_mut().fail(format!("{}: {error}", name(machine))),
         },
