@@ -116,15 +116,16 @@ fn a_node_that_has_been_replaced_stops() {
 fn damage_is_a_gap_unless_a_republisher_has_the_rows() {
     let Grid { nodes: [mut n1, mut n2, n3], registry: _registry } = Grid::start(TICKS);
     n1.add_republisher("hub", ALL, "n2");
-    for first in [1, 101, 201] {
-        publish(&n1, first..=first + 99);
-    }
+    let segment = producers_log(&n1).join("000000000000.seg");
+    // A lone row has a record to itself.
+    let ends = [1..=100, 101..=101, 102..=300].map(|numbers| {
+        publish(&n1, numbers);
+        fs::metadata(&segment).unwrap().len() as usize
+    });
     n3.subscribe(ALL, "earliest").await_ticks("east", 1..=300);
     n1.stop(Signal::TERM);
-    let segment = producers_log(&n1).join("000000000000.seg");
     let mut bytes = fs::read(&segment).unwrap();
-    let middle = bytes.len() / 2;
-    bytes[middle] ^= 1;
+    bytes[ends[1] - 1] ^= 1;
     fs::write(&segment, bytes).unwrap();
     n1.start_again();
 
@@ -138,8 +139,8 @@ fn damage_is_a_gap_unless_a_republisher_has_the_rows() {
 
     n3.remove_republisher("hub");
     let mut consumer = n3.subscribe(ALL, "earliest");
-    consumer.await_stderr(&["rows 101 to 200 of east"]);
-    eventually(|| equal(consumer.ticks("east"), Vec::from_iter((1..=100).chain(201..=310))));
+    consumer.await_stderr(&["rows 101 to 101 of east"]);
+    eventually(|| equal(consumer.ticks("east"), Vec::from_iter((1..=100).chain(102..=310))));
     let logs = producers_log(&n2).parent().unwrap().to_owned();
     eventually(|| equal(fs::read_dir(&logs).unwrap().count(), 1));
 }
