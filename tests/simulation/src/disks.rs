@@ -65,6 +65,8 @@ pub(crate) struct Disks {
     pub(crate) lives: Vec<Life>,
     /// By row: each time that it was stored.
     stored: BTreeMap<usize, Vec<Stored>>,
+    /// By producer: when its last row of the run was stored.
+    pub(crate) last_rows: BTreeMap<Uuid, Millis>,
     pub(crate) held: Vec<Held>,
     /// All that have had a directory.
     pub(crate) republishers: BTreeSet<Uuid>,
@@ -143,6 +145,7 @@ impl Disks {
                     if !stored.iter().any(|it| (it.producer, it.position) == (producer, position)) {
                         tracing::trace!("row {id} is at {position:?} of {producer}");
                         stored.push(Stored { producer, position, life });
+                        self.last_rows.insert(producer, now());
                     }
                 }
             }

@@ -86,6 +86,8 @@ pub(crate) struct Disturbance {
 pub(crate) struct History {
     /// Whether the table's retention is ever short.
     pub(crate) expires: bool,
+    /// The shortest `retention` that was ever asked for, of those that end within a run.
+    pub(crate) retention: Option<Millis>,
     pub(crate) producers: Vec<Producer>,
     /// By id.
     pub(crate) sent: Vec<Sent>,

@@ -30,7 +30,11 @@ impl App {
             (self.random.random_range(1..10), self.random.random_range(8..16));
         let expires = self.history().expires;
         let (retention, bytes) = match (expires, self.random.random()) {
-            (true, true) => (format!("{seconds} seconds"), "auto".into()),
+            (true, true) => {
+                let shortest = &mut self.history().retention;
+                *shortest = Some(shortest.unwrap_or(u64::MAX).min(seconds * 1000));
+                (format!("{seconds} seconds"), "auto".into())
+            }
             (true, false) => ("1 hour".into(), format!("{kibibytes} KiB")),
             (false, true) => ("1 hour".into(), "auto".into()),
             (false, false) => ("forever".into(), "auto".into()),

@@ -6,7 +6,7 @@ use streamgrid_client::NoticeKind;
 
 use super::{Verdict, consumers::Cursors, gaps::Gap};
 use crate::{
-    disks::Disks,
+    disks::{Disks, Stored},
     history::{Answer, History, Sent},
     process::REGISTRY,
 };
@@ -32,9 +32,12 @@ pub(super) fn check(history: &History, disks: &Disks, answer: &Answer) -> Verdic
         }
     }
     let is_due = |sent: &&Sent| {
-        let lasts = |stored| {
+        let lasts = |stored: &Stored| {
             let life = disks.life(stored);
+            // A producer whose rows have all outlived the retention leaves before their segment goes.
+            let idle = answer.ended.saturating_sub(disks.last_rows[&stored.producer]);
             (!history.expires || life.until >= answer.ended)
+                && history.retention.is_none_or(|retention| idle < retention)
                 && !history.was_removed(sent, life.from, answer.ended)
         };
         sent.acknowledged.is_some_and(|at| at < answer.asked)
