@@ -6,6 +6,7 @@
 
 mod feed;
 mod pass;
+mod search;
 mod sieve;
 
 use std::{
@@ -25,6 +26,7 @@ use crate::{
 };
 use feed::{Drafted, Feed, Setting};
 use pass::Pass;
+use search::Search;
 use sieve::{Draft, Sieve};
 
 /// A leg that carries every producer that can match it.
@@ -49,6 +51,8 @@ pub struct Reader {
     narrow: HashMap<LegId, Uuid>,
     /// Legs to producers that the registry has told the subscriber of sooner than their own node.
     early: Map<LegId, OpenLeg>,
+    /// What a [`Search`] has found to be older than the subscription.
+    floors: HashMap<Uuid, Position>,
     feeds: Map<Uuid, Vec<Feed>>,
     next_feed: FeedId,
     setting: Setting,
@@ -83,6 +87,7 @@ impl Reader {
             wide: Map::default(),
             narrow: HashMap::default(),
             early: Map::default(),
+            floors: HashMap::default(),
             feeds: Map::default(),
             next_feed: 0,
             setting,
@@ -99,6 +104,9 @@ impl Reader {
         for leg in commands.close {
             self.close(&mut log.lock(), leg);
         }
+        let search = Search::plan(&log.lock(), &commands.open);
+        // If it fails, the legs begin earlier than they need to, and the pass reports the cause.
+        _ = search.map(|search| blocking(|| search.run(&mut self.floors)));
         commands.open.into_iter().try_for_each(|leg| self.open(&mut log.lock(), leg))
     }
 
@@ -227,13 +235,9 @@ impl Reader {
 
     fn attach(&mut self, log: &mut Log, producer: Uuid, id: LegId, leg: &mut WideLeg) {
         let track = &mut log.tracks[&producer];
-        let cursor = leg.cursors.remove(&producer);
-        // A republisher must have every row from its start on, however early that is.
-        let by_arrival = cursor.is_none()
-            && self.scan.projection.is_some()
-            && !leg.start.backlog
-            && track.producer.born <= leg.start.revision;
-        let start = cursor.or_else(|| track.start(leg.start, log.view.is_none(), &log.blocks));
+        let floor = self.floors.get(&producer).copied().unwrap_or_default();
+        let by_time = || track.start(leg.start, log.view.is_none(), floor, &log.blocks);
+        let start = leg.cursors.remove(&producer).or_else(by_time);
         let view = &track.producer.view;
         let straddles = !leg.channels.contains(&[&self.scan.condition, view]);
         // Above a republisher, the producer's other channels may be merged with these.
@@ -246,7 +250,6 @@ impl Reader {
             leg: id,
             read: start.unwrap_or(Position::ZERO),
             head: track.high,
-            since: by_arrival.then_some(leg.start.arrival),
             floating: self.scan.latest && start >= Some(track.low),
             goal: None,
             traffic: track.traffic.clone(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use streamgrid_model::{Channels, Timestamp};
+use streamgrid_model::Channels;
 
 use super::sieve::{Draft, Tag};
 use crate::{
@@ -40,8 +40,6 @@ pub(super) struct Feed {
     pub(super) read: Position,
     /// The head that was announced. Whoever reads only that far must not be kept waiting.
     pub(super) head: Position,
-    /// If the start was found by arrival, which on disk is rough: the arrival that was asked for.
-    pub(super) since: Option<Timestamp>,
     /// Nothing has been sent, and rows that expire before anything is are no loss: the latest rows are
     /// then those of a moment later.
     pub(super) floating: bool,
@@ -107,8 +105,7 @@ impl Feed {
 
     /// Moves past an extent that continues the feed, if it can have no wanted row.
     pub(super) fn skip(&mut self, extent: &Extent, setting: Setting, draft: &mut Draft) -> bool {
-        let early = extent.last <= self.head && Some(extent.arrival) < self.since;
-        let unwanted = early || !extent.times.overlaps(setting.times);
+        let unwanted = !extent.times.overlaps(setting.times);
         if unwanted {
             self.send(Span::empty(SpanKind::Rows, self.read, extent.last), false, draft);
         }

@@ -446,7 +446,31 @@ fn a_late_start_at_the_earliest_row_allows_for_a_fast_clock() {
     let log = fixture.writer.log.lock();
     let start = |seconds, heads| {
         let start = Start { heads, ..Start::earliest(later(seconds)).at(1) };
-        log.tracks[0].start(start, true, &log.blocks).unwrap().sequence
+        log.tracks[0].start(start, true, Position::ZERO, &log.blocks).unwrap().sequence
     };
     assert_eq!([start(4, true), start(4, false), start(6, false)], [3, 0, 3]);
+}
+
+#[test]
+fn a_late_start_is_announced_at_its_place_within_a_segment() {
+    let mut fixture = Fixture::new("retention = 'forever'", 2);
+    let later = |seconds| NOW.saturating_add(Duration::from_secs(seconds));
+    for second in 1..=6 {
+        (0..2).for_each(|producer| fixture.try_publish(producer, 1, "", later(second)).unwrap());
+    }
+    fixture.restart(Trust::All);
+    let table = fixture.writer.table.clone();
+    let scan = Scan::new(Uuid::nil(), table.clone(), sql::filter("TRUE", &table).unwrap(), None);
+    let mut reader = Reader::new(fixture.writer.log.clone(), Arc::new(scan));
+    let open = (0..).zip(&fixture.producers).map(|(leg, producer)| OpenLeg {
+        leg,
+        producer: Some((producer.id, 1)),
+        channels: Channels::all(),
+        cursors: vec![],
+        start: Start { revision: 1, arrival: later(4), backlog: false, heads: false },
+    });
+    reader.handle(Commands { open: open.collect(), ..Commands::default() }).unwrap();
+    let announced = reader.read().unwrap().unwrap().announcements;
+    let third = Some(Position { incarnation: 1, sequence: 3 });
+    assert_eq!(Vec::from_iter(announced.iter().map(|it| it.start)), [third, third]);
 }

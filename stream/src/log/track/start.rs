@@ -3,12 +3,21 @@
 use streamgrid_model::Timestamp;
 
 use super::{Chunk, Content, Track};
-use crate::{Position, Start, log::Blocks};
+use crate::{
+    Position, Start,
+    log::{Blocks, Extent},
+};
 
 impl Track {
     /// The producer's `own` log can always tell; a republisher's cannot when the answer may lie before
-    /// its `low`.
-    pub(crate) fn start(&self, start: Start, own: bool, blocks: &Blocks) -> Option<Position> {
+    /// its `low`. The rows up to `floor` are known to have arrived before the start.
+    pub(crate) fn start(
+        &self,
+        start: Start,
+        own: bool,
+        floor: Position,
+        blocks: &Blocks,
+    ) -> Option<Position> {
         if self.producer.born > start.revision {
             return Some(Position::ZERO);
         }
@@ -24,9 +33,19 @@ impl Track {
             let in_time = start.heads && self.horizon.is_some();
             (own && (in_time || self.dropped_only_before(start.arrival))).then_some(self.low)
         } else {
-            self.last_before(start.arrival, blocks)
+            let floor = (floor > Position::ZERO).then_some(floor.min(self.high));
+            self.last_before(start.arrival, blocks).max(floor)
         };
         found.or((own || complete).then_some(Position::ZERO))
+    }
+
+    /// The extent in which [`Self::start`] would fall, if only the disk can say where in it.
+    pub(crate) fn rough_start(&self, start: Start) -> Option<&Extent> {
+        let at_head = start.heads && !self.stale;
+        let older = self.extents.partition_point(|extent| extent.arrival < start.arrival);
+        self.extents.get(older).filter(|extent| {
+            !at_head && self.producer.born <= start.revision && extent.after < self.hot
+        })
     }
 
     fn dropped_only_before(&self, time: Timestamp) -> bool {
