@@ -27,12 +27,12 @@ impl App {
     pub(super) fn draw_options(&mut self) -> String {
         let sync = ["always", "periodic", "never"][self.random.random_range(0..3)];
         let (seconds, kibibytes) =
-            (self.random.random_range(1..10), self.random.random_range(8..16));
+            (self.random.random_range(1..10_u32), self.random.random_range(8..16));
         let expires = self.history().expires;
         let (retention, bytes) = match (expires, self.random.random()) {
             (true, true) => {
                 let shortest = &mut self.history().retention;
-                *shortest = Some(shortest.unwrap_or(u64::MAX).min(seconds * 1000));
+                *shortest = Some(shortest.unwrap_or(u64::MAX).min(u64::from(seconds) * 1000));
                 (format!("{seconds} seconds"), "auto".into())
             }
             (true, false) => ("1 hour".into(), format!("{kibibytes} KiB")),
