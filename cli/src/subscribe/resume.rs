@@ -1,4 +1,4 @@
-//! The file of `--resume`: a line that names the format, a line with the token's CRC-32, the token.
+//! The file of `--resume`: a line each for the format, the token's CRC-32, and the token in base64.
 //!
 //! A subscription holds a lock on its file. Each save makes a new file, which is locked before it gets
 //! the name.
@@ -10,11 +10,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use streamgrid_proto::MAX_REQUEST_BYTES;
 use tempfile::NamedTempFile;
 
-const KIND: &str = "streamgrid resume file ";
-const VERSION: &str = "1\n";
+const KIND: &str = "streamgrid resume file";
+const VERSION: u32 = 1;
 
 const IN_USE: &str = "another subscription is using it; give each a file of its own";
 
@@ -70,8 +71,11 @@ impl ResumeFile {
     fn replace(&mut self) -> io::Result<()> {
         let mut next = NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))
             // Its message would name a file that the user has never heard of.
-            .map_err(|error| io::Error::from(error.kind()))?;
-        next.write_all(&encode(&self.token))?;
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => io::Error::other("its directory does not exist"),
+                kind => kind.into(),
+            })?;
+        next.write_all(encode(&self.token).as_bytes())?;
         if let Ok(old) = fs::metadata(&self.path) {
             next.as_file().set_permissions(old.permissions())?;
         }
@@ -145,33 +149,33 @@ fn hold(path: &Path) -> Result<Option<fs::File>> {
 }
 
 fn read(file: &fs::File) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.take(MAX_REQUEST_BYTES as u64).read_to_end(&mut bytes)?;
-    decode(&bytes).map(<[u8]>::to_vec)
+    let mut text = String::new();
+    file.take(2 * MAX_REQUEST_BYTES as u64).read_to_string(&mut text)?;
+    decode(&text)
 }
 
 fn checksum(token: &[u8]) -> String {
-    format!("{:08x}\n", crc32fast::hash(token))
+    format!("{:08x}", crc32fast::hash(token))
 }
 
-fn encode(token: &[u8]) -> Vec<u8> {
-    [KIND.as_bytes(), VERSION.as_bytes(), checksum(token).as_bytes(), token].concat()
+fn encode(token: &[u8]) -> String {
+    format!("{KIND} {VERSION}\n{}\n{}\n", checksum(token), BASE64_STANDARD.encode(token))
 }
 
 /// An empty file, as `mktemp` makes, is as good as none.
-fn decode(bytes: &[u8]) -> Result<&[u8]> {
-    if bytes.is_empty() {
-        return Ok(bytes);
+fn decode(text: &str) -> Result<Vec<u8>> {
+    if text.is_empty() {
+        return Ok(Vec::new());
     }
-    let Some(rest) = bytes.strip_prefix(KIND.as_bytes()) else {
+    let Some(rest) = text.trim_start_matches('\u{feff}').trim_start().strip_prefix(KIND) else {
         bail!("it is not a resume file; name a new file, or one that `subscribe` wrote");
     };
-    let Some(rest) = rest.strip_prefix(VERSION.as_bytes()) else {
-        bail!("it is damaged, or was written by a newer version of streamgrid");
-    };
-    match rest.split_at_checked(checksum(&[]).len()) {
-        Some((sum, token)) if sum == checksum(token).as_bytes() => Ok(token),
-        _ => bail!("it is damaged; remove it to start again where --from says"),
+    let mut words = rest.split_whitespace();
+    let (version, sum) = (words.next().and_then(|word| word.parse().ok()), words.next());
+    ensure!(version <= Some(VERSION), "it was written by a newer version of streamgrid");
+    match BASE64_STANDARD.decode(String::from_iter(words)) {
+        Ok(token) if version == Some(VERSION) && sum == Some(&checksum(&token)) => Ok(token),
+        _ => bail!("it is damaged; restore a copy, or remove it to start again where --from says"),
     }
 }
 
@@ -179,18 +183,32 @@ fn decode(bytes: &[u8]) -> Result<&[u8]> {
 mod tests {
     use super::*;
 
+    const TOKEN: &[u8] = b"\x00a token\n\xff";
+
     #[test]
-    fn any_cut_or_changed_bit_is_noticed() {
-        let token = b"\x00a token\n\xff";
-        let bytes = encode(token);
-        assert_eq!(decode(&bytes).unwrap(), token);
-        for length in 1..bytes.len() {
-            assert!(decode(&bytes[..length]).is_err(), "cut to {length}");
+    fn no_cut_or_changed_bit_gives_another_token() {
+        let text = encode(TOKEN);
+        for length in 1..text.trim_end().len() {
+            assert!(decode(&text[..length]).is_err(), "cut to {length}");
         }
-        for bit in 0..bytes.len() * 8 {
-            let mut changed = bytes.clone();
-            changed[bit / 8] ^= 1 << (bit % 8);
-            assert!(decode(&changed).is_err(), "bit {bit}");
+        for (index, bit) in (0..text.len()).flat_map(|index| (0..7).map(move |bit| (index, bit))) {
+            let mut changed = text.clone().into_bytes();
+            changed[index] ^= 1 << bit;
+            let token = decode(str::from_utf8(&changed).unwrap()).ok();
+            assert!(token.is_none_or(|token| token == TOKEN), "byte {index}, bit {bit}");
+        }
+    }
+
+    #[test]
+    fn what_editors_and_shells_do_to_text_keeps_the_token() {
+        let text = encode(TOKEN);
+        for saved in [
+            text.replace('\n', " \r\n"),
+            format!("\u{feff}\n{text}\n\n"),
+            text.trim_end().to_owned(),
+            text,
+        ] {
+            assert_eq!(decode(&saved).unwrap(), TOKEN, "{saved:?}");
         }
     }
 
@@ -205,7 +223,7 @@ mod tests {
             let mut file = ResumeFile::open(&link).unwrap();
             file.advance(token);
             file.save().unwrap();
-            assert_eq!(fs::read(&target).unwrap(), encode(token));
+            assert_eq!(fs::read_to_string(&target).unwrap(), encode(token));
         }
         assert!(link.is_symlink() && fs::read_dir(&directory).unwrap().count() == 2);
         assert!(ResumeFile::open(directory.path()).is_err());

@@ -120,7 +120,8 @@ fn a_file_that_cannot_be_used_is_named_and_left_as_it_is() {
     let other = fs::read(&file).unwrap();
     for (content, cause) in [
         (&other[..], "table"),
-        (&other[..other.len() - 1], "damaged"),
+        (&other[..other.len() - 2], "damaged"),
+        (b"streamgrid resume file 2\n", "newer version"),
         (b"site,n\neast,1\n", "not a resume file"),
     ] {
         fs::write(&file, content).unwrap();
@@ -130,5 +131,5 @@ fn a_file_that_cannot_be_used_is_named_and_left_as_it_is() {
 
     let nowhere = format!("{file}-folder/place");
     let output = resume(&node, &nowhere, &[]).exits(1);
-    assert!(output.stderr.starts_with(&format!("error: cannot write {nowhere}")));
+    assert!(output.stderr.starts_with(&format!("error: cannot write {nowhere}: its directory")));
 }
