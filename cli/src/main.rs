@@ -18,7 +18,6 @@ mod topology;
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
-    thread::available_parallelism,
 };
 
 use anyhow::Result;
@@ -26,9 +25,6 @@ use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use args::{Args, Command};
 use output::{ClosedPipe, note};
-
-/// Enough for a few logs to wait for the disk at once, however few cores there are.
-const MIN_SPARE_THREADS: usize = 4;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -64,13 +60,9 @@ fn start(args: Args) -> Result<Done> {
         .log_internal_errors(false)
         .init();
 
+    // A client needs one worker, to keep its connection alive while this thread reads or writes.
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if serves {
-        // A worker that waits for the disk hands its tasks to a spare thread, and each thread that has
-        // worked keeps a heap. Unbounded, a long query doubles the node's memory.
-        runtime.max_blocking_threads(available_parallelism()?.get().max(MIN_SPARE_THREADS));
-    } else if !matches!(args.command, Command::Demo(_)) {
-        // A client needs one worker, to keep its connection alive while this thread reads or writes.
+    if !serves && !matches!(args.command, Command::Demo(_)) {
         runtime.worker_threads(1);
     }
     let runtime = runtime.enable_all().build()?;

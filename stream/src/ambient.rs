@@ -1,11 +1,10 @@
-//! What drivers take from their surroundings: the time, fresh ids, and leave to block.
+//! What drivers take from their surroundings: the time, and fresh ids.
 //!
 //! State machines are handed these. A simulation that runs the drivers too replaces them for its thread.
 
 use std::{cell::RefCell, time::SystemTime};
 
 use streamgrid_model::Timestamp;
-use tokio::runtime::{Handle, RuntimeFlavor};
 use uuid::Uuid;
 
 /// A clock and a source of ids.
@@ -41,12 +40,4 @@ pub fn new_id() -> Uuid {
     AMBIENT.with_borrow_mut(|ambient| {
         ambient.as_mut().map_or_else(Uuid::new_v4, |ambient| ambient.new_id())
     })
-}
-
-/// Does `work` that may wait for a disk, and lets other threads take over this one's tasks meanwhile.
-pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
-        _ => work(),
-    }
 }

@@ -11,6 +11,7 @@
 
 mod ambient;
 mod archive;
+mod disk;
 mod file;
 mod frame;
 mod log;
@@ -26,8 +27,9 @@ mod subscriber;
 mod wire;
 mod writer;
 
-pub use ambient::{Ambient, blocking, new_id, now};
+pub use ambient::{Ambient, new_id, now};
 pub use archive::{Flush, Recovery, Trust};
+pub use disk::blocking;
 pub use file::{load_message, replace_file, save_message};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
 pub use log::{Log, SharedLog, Tally};

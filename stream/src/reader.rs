@@ -20,13 +20,12 @@ use uuid::Uuid;
 
 use crate::{
     Commands, Frame, LinkError, Log, Map, Position, Scan, Set, SharedLog, SpanKind, Start,
-    blocking,
     frame::{Announcement, FeedId, LegId, OpenLeg, Refusal},
     log::{Expecting, ReaderId, Times},
 };
 use feed::{Drafted, Feed, Setting};
 use pass::Pass;
-use search::Search;
+use search::{Floors, Search};
 use sieve::{Draft, Sieve};
 
 /// A leg that carries every producer that can match it.
@@ -52,7 +51,7 @@ pub struct Reader {
     /// Legs to producers that the registry has told the subscriber of sooner than their own node.
     early: Map<LegId, OpenLeg>,
     /// What a [`Search`] has found to be older than the subscription.
-    floors: HashMap<Uuid, Position>,
+    floors: Floors,
     feeds: Map<Uuid, Vec<Feed>>,
     next_feed: FeedId,
     setting: Setting,
@@ -60,7 +59,7 @@ pub struct Reader {
     cold: Set<Uuid>,
     pass: Option<Pass>,
     /// Frames come from memory and from the disk in turn, so that neither starves the other.
-    disk_is_next: bool,
+    disk_was_last: bool,
     /// What the next frame says besides its spans.
     frame: Frame,
     sieve: Sieve,
@@ -93,9 +92,19 @@ impl Reader {
             setting,
             cold: Set::default(),
             pass: None,
-            disk_is_next: false,
+            disk_was_last: false,
             frame: Frame::default(),
         }
+    }
+
+    /// What has to be looked up on the disk, and given to [`Self::begin_after`], before these commands
+    /// are handled.
+    pub(crate) fn searches(&self, commands: &Commands) -> Vec<Search> {
+        Search::plan(&self.log.lock(), &commands.open)
+    }
+
+    pub(crate) fn begin_after(&mut self, floors: Floors) {
+        self.floors.extend(floors);
     }
 
     /// Closes and opens legs.
@@ -104,9 +113,6 @@ impl Reader {
         for leg in commands.close {
             self.close(&mut log.lock(), leg);
         }
-        let search = Search::plan(&log.lock(), &commands.open);
-        // If it fails, the legs begin earlier than they need to, and the pass reports the cause.
-        _ = search.map(|search| blocking(|| search.run(&mut self.floors)));
         commands.open.into_iter().try_for_each(|leg| self.open(&mut log.lock(), leg))
     }
 
@@ -120,12 +126,17 @@ impl Reader {
         Poll::Pending
     }
 
+    /// Whether the next [`Self::read`] waits for the disk.
+    pub(crate) fn disk_is_next(&self) -> bool {
+        self.pass.is_some() && !self.disk_was_last
+    }
+
     /// The next frame, unless all that was waiting has been filtered out.
     pub fn read(&mut self) -> Result<Option<Frame>, LinkError> {
         let (log, mut draft) = (self.log.clone(), Draft::default());
         let capacity = log.lock().capacity();
-        self.disk_is_next = self.pass.is_some() && !self.disk_is_next;
-        if self.disk_is_next {
+        self.disk_was_last = self.disk_is_next();
+        if self.disk_was_last {
             self.draft_from_disk(&mut draft)?;
         } else {
             self.draft(&mut log.lock(), &mut draft)?;
@@ -314,8 +325,7 @@ impl Reader {
 
     fn draft_from_disk(&mut self, draft: &mut Draft) -> Result<(), LinkError> {
         let Some(mut pass) = self.pass.take() else { return Ok(()) };
-        let moved = blocking(|| pass.step(&mut self.feeds, self.setting, draft))
-            .map_err(|error| LinkError::Refused(format!("its log cannot be read: {error}")))?;
+        let moved = pass.step(&mut self.feeds, self.setting, draft)?;
         self.pass = (!pass.is_over()).then_some(pass);
         let inbox = &mut self.log.lock().inboxes[&self.id];
         moved.into_iter().for_each(|producer| inbox.notify(producer));

@@ -5,7 +5,7 @@ use std::{future::poll_fn, time::Duration};
 use futures_util::{Stream, StreamExt, future::OptionFuture, stream};
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Commands, Frame, LinkError, Reader};
+use crate::{Commands, Frame, LinkError, Reader, disk::in_turn};
 
 /// How long progress over filtered rows may go unreported.
 const PROGRESS_DELAY: Duration = Duration::from_millis(200);
@@ -15,25 +15,26 @@ pub fn serve(
     reader: Reader,
     commands: impl Stream<Item = Result<Commands, LinkError>> + Unpin,
 ) -> impl Stream<Item = Result<Frame, LinkError>> {
-    let link = Link { reader, commands, progress_due: None };
-    stream::try_unfold(link, async |mut link| Ok(link.next().await?.map(|frame| (frame, link))))
+    let link = Link { reader: Box::new(reader), commands, progress_due: None };
+    stream::try_unfold(link, Link::next)
 }
 
 struct Link<C> {
-    reader: Reader,
+    /// Boxed, since it moves with every frame.
+    reader: Box<Reader>,
     commands: C,
     progress_due: Option<Instant>,
 }
 
 impl<C: Stream<Item = Result<Commands, LinkError>> + Unpin> Link<C> {
-    async fn next(&mut self) -> Result<Option<Frame>, LinkError> {
+    async fn next(mut self) -> Result<Option<(Frame, Self)>, LinkError> {
         loop {
             // A long backlog is always ready, and must not keep the thread to itself.
             tokio::task::consume_budget().await;
             tokio::select! {
                 biased;
                 commands = self.commands.next() => match commands {
-                    Some(commands) => self.reader.handle(commands?)?,
+                    Some(commands) => self.handle(commands?).await?,
                     None => return Ok(None),
                 },
                 Some(()) = OptionFuture::from(self.progress_due.map(sleep_until)) => {
@@ -42,13 +43,23 @@ impl<C: Stream<Item = Result<Commands, LinkError>> + Unpin> Link<C> {
                 }
                 () = poll_fn(|context| self.reader.poll_ready(context)) => {}
             }
-            let frame = self.reader.read()?;
+            let on_disk = self.reader.disk_is_next();
+            let read = move || self.reader.read().map(|frame| (self.reader, frame));
+            let frame;
+            (self.reader, frame) = if on_disk { in_turn(read).await } else { read() }?;
             if self.reader.owes_progress() {
                 self.progress_due.get_or_insert_with(|| Instant::now() + PROGRESS_DELAY);
             }
-            if frame.is_some() {
-                return Ok(frame);
+            if let Some(frame) = frame {
+                return Ok(Some((frame, self)));
             }
         }
+    }
+
+    async fn handle(&mut self, commands: Commands) -> Result<(), LinkError> {
+        for search in self.reader.searches(&commands) {
+            self.reader.begin_after(in_turn(|| search.run()).await?);
+        }
+        self.reader.handle(commands)
     }
 }

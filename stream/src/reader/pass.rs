@@ -3,7 +3,12 @@
 //! A segment holds the rows of many producers in the order in which they came. So one *pass* over it
 //! serves every feed of the reader that is waiting for it, and holds one record at a time.
 
-use std::{fs::File, io, path::PathBuf, sync::Arc};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use uuid::Uuid;
 
@@ -12,7 +17,7 @@ use super::{
     sieve::Draft,
 };
 use crate::{
-    Log, Map, Position, Rows, Set, Span, SpanKind,
+    LinkError, Log, Map, Position, Rows, Set, Span, SpanKind,
     archive::{Record, Records, decode_extent, decode_payload, segment_path},
     log::Extent,
     rows::Slice,
@@ -78,22 +83,9 @@ impl Pass {
         feeds: &mut Feeds,
         setting: Setting,
         draft: &mut Draft,
-    ) -> io::Result<Vec<Uuid>> {
-        let ended = match self.read(feeds, setting, draft) {
-            // It has expired since the pass was planned, or somebody has deleted it.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => true,
-            Err(error) => {
-                tracing::error!(%error, "cannot read {}", self.path.display());
-                // A segment that stays unreadable must not hold up the rows after it for ever.
-                if error.kind() == io::ErrorKind::OutOfMemory
-                    || matches!(error.raw_os_error(), Some(ENFILE | EMFILE))
-                {
-                    return Err(error);
-                }
-                true
-            }
-            Ok(ended) => ended,
-        };
+    ) -> Result<Vec<Uuid>, LinkError> {
+        let ended = self.read(feeds, setting, draft);
+        let ended = ended.or_else(|error| excuse(&error, &self.path).map(|()| true))?;
         let members = Vec::from_iter(self.members.iter().copied());
         self.members.retain(|producer| {
             let mut waiting = false;
@@ -178,6 +170,22 @@ impl Loaded {
         }
         Ok(true)
     }
+}
+
+/// Fails if a later try may read the segment. One that stays unreadable must not hold up the rows after
+/// it for ever.
+pub(super) fn excuse(error: &io::Error, segment: &Path) -> Result<(), LinkError> {
+    // It has expired since the read was planned, or somebody has deleted it.
+    if error.kind() == io::ErrorKind::NotFound {
+        return Ok(());
+    }
+    tracing::error!(%error, "cannot read {}", segment.display());
+    if error.kind() == io::ErrorKind::OutOfMemory
+        || matches!(error.raw_os_error(), Some(ENFILE | EMFILE))
+    {
+        return Err(LinkError::Refused(format!("its log cannot be read: {error}")));
+    }
+    Ok(())
 }
 
 /// Whether the rows from `start` on are those of the extent.

@@ -4,16 +4,18 @@ use std::{
     fs,
     ops::RangeInclusive,
     path::PathBuf,
+    pin::pin,
     task::{Context, Waker},
     time::Duration,
 };
 
+use futures_util::{StreamExt, stream};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use streamgrid_model::{BatchBuilder, Channels, Schema, Value, sql};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Commands, Map, Position, Reader, Scan, SpanKind, Start, frame::OpenLeg};
+use crate::{Commands, Map, Position, Reader, Scan, SpanKind, Start, frame::OpenLeg, serve};
 
 const NOW: Timestamp = Timestamp::from_nanos(1 << 50);
 
@@ -451,17 +453,22 @@ fn a_late_start_at_the_earliest_row_allows_for_a_fast_clock() {
     assert_eq!([start(4, true), start(4, false), start(6, false)], [3, 0, 3]);
 }
 
-#[test]
-fn a_late_start_is_announced_at_its_place_within_a_segment() {
+/// The starts that are announced for a subscription from the fourth second, when rows that arrived in
+/// these seconds were written in this order. `None` ends a segment.
+fn late_starts(rows: &[Option<(usize, u64)>]) -> Vec<u64> {
     let mut fixture = Fixture::new("retention = 'forever'", 2);
     let later = |seconds| NOW.saturating_add(Duration::from_secs(seconds));
-    for second in 1..=6 {
-        (0..2).for_each(|producer| fixture.try_publish(producer, 1, "", later(second)).unwrap());
+    for row in rows.iter().chain([&None]) {
+        match *row {
+            Some((producer, second)) => {
+                fixture.try_publish(producer, 1, "", later(second)).unwrap()
+            }
+            None => fixture.restart(Trust::All),
+        }
     }
-    fixture.restart(Trust::All);
     let table = fixture.writer.table.clone();
     let scan = Scan::new(Uuid::nil(), table.clone(), sql::filter("TRUE", &table).unwrap(), None);
-    let mut reader = Reader::new(fixture.writer.log.clone(), Arc::new(scan));
+    let reader = Reader::new(fixture.writer.log.clone(), Arc::new(scan));
     let open = (0..).zip(&fixture.producers).map(|(leg, producer)| OpenLeg {
         leg,
         producer: Some((producer.id, 1)),
@@ -469,8 +476,18 @@ fn a_late_start_is_announced_at_its_place_within_a_segment() {
         cursors: vec![],
         start: Start { revision: 1, arrival: later(4), backlog: false, heads: false },
     });
-    reader.handle(Commands { open: open.collect(), ..Commands::default() }).unwrap();
-    let announced = reader.read().unwrap().unwrap().announcements;
-    let third = Some(Position { incarnation: 1, sequence: 3 });
-    assert_eq!(Vec::from_iter(announced.iter().map(|it| it.start)), [third, third]);
+    let commands = stream::iter([Ok(Commands { open: open.collect(), ..Commands::default() })]);
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_time().build().unwrap();
+    let frame = runtime.block_on(pin!(serve(reader, commands)).next()).unwrap().unwrap();
+    frame.announcements.iter().map(|it| it.start.unwrap().sequence).collect()
+}
+
+#[test]
+fn a_late_start_is_announced_at_its_place_within_a_segment() {
+    let rows = |producer| (1..=6).map(move |second| Some((producer, second)));
+    let abreast = Vec::from_iter(rows(0).zip(rows(1)).flat_map(<[_; 2]>::from));
+    assert_eq!(late_starts(&abreast), [3, 3]);
+    // As in a republisher's log, when a producer was cut off for a while.
+    assert_eq!(late_starts(&Vec::from_iter(rows(0).chain(rows(1)))), [3, 3]);
+    assert_eq!(late_starts(&Vec::from_iter(rows(0).chain([None]).chain(rows(1)))), [3, 3]);
 }
