@@ -22,6 +22,7 @@ use streamgrid_proto::{
 use streamgrid_stream::{Commands, Frame, LinkError, Scan, Target};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
 use tonic::{Code, Response, Status, transport::Channel};
 
 use crate::{StartError, address};
@@ -77,7 +78,15 @@ impl Registries {
 struct Peer {
     address: String,
     /// Made on first use. All links to the node share it.
-    channel: Option<Channel>,
+    line: Option<Line>,
+}
+
+#[derive(Clone, Debug)]
+struct Line {
+    channel: Channel,
+    /// Set when a link is given up before its answer. The channel may then be left in the middle of
+    /// connecting, and would hand the outcome to the next link, however much later that comes.
+    abandoned: CancellationToken,
 }
 
 /// The nodes, by name. The last directory stays in use while the registry is down.
@@ -91,7 +100,7 @@ impl Peers {
         let mut nodes = self.nodes.lock();
         nodes.retain(|name, peer| addresses.get(name) == Some(&peer.address));
         for (name, address) in addresses {
-            nodes.entry(name).or_insert(Peer { address, channel: None });
+            nodes.entry(name).or_insert(Peer { address, line: None });
         }
     }
 
@@ -102,32 +111,37 @@ impl Peers {
         scan: Arc<Scan>,
         commands: mpsc::Receiver<Commands>,
     ) -> Result<impl Stream<Item = Result<Frame, LinkError>> + use<>, LinkError> {
-        let (place, channel) = self.dial(&target.node)?;
+        let (place, Line { channel, abandoned }) = self.dial(&target.node)?;
         let header = peer::LinkRequest { header: Some(scan.encode(target)), ..Default::default() };
         let requests = stream::iter([header]).chain(ReceiverStream::new(commands).map(Into::into));
         let mut client = LinkServiceClient::new(channel).max_decoding_message_size(MAX_PEER_BYTES);
-        let frames = async move { client.link(requests).await.map(Response::into_inner) }
-            .try_flatten_stream();
-        Ok(frames.map(move |frame| match frame {
+        let frames = async move {
+            let unanswered = abandoned.drop_guard();
+            let answer = client.link(requests).await;
+            unanswered.disarm();
+            answer.map(Response::into_inner)
+        };
+        Ok(frames.try_flatten_stream().map(move |frame| match frame {
             Ok(frame) => Frame::decode(frame, &scan)
                 .map_err(|error| LinkError::Unreachable(format!("{place}: {error}"))),
             Err(status) => Err(link_error(&status, &place)),
         }))
     }
 
-    fn dial(&self, node: &str) -> Result<(String, Channel), LinkError> {
+    fn dial(&self, node: &str) -> Result<(String, Line), LinkError> {
         let mut nodes = self.nodes.lock();
         let peer = nodes
             .get_mut(node)
             .ok_or_else(|| LinkError::Unreachable(format!("node {node} has left")))?;
-        let channel = match &peer.channel {
-            Some(channel) => channel,
-            None => peer.channel.insert(
-                address::channel(&peer.address)
+        let line = match &peer.line {
+            Some(line) if !line.abandoned.is_cancelled() => line,
+            _ => peer.line.insert(Line {
+                channel: address::channel(&peer.address)
                     .map_err(|error| LinkError::Unreachable(error.to_string()))?,
-            ),
+                abandoned: CancellationToken::new(),
+            }),
         };
-        Ok((format!("node {node} at {}", peer.address), channel.clone()))
+        Ok((format!("node {node} at {}", peer.address), line.clone()))
     }
 }
 
@@ -145,5 +159,52 @@ fn link_error(status: &Status, place: &str) -> LinkError {
         Code::FailedPrecondition => LinkError::Refused(format!("{place}: {}", status.message())),
         Code::OutOfRange => LinkError::Query(status.message().to_owned()),
         _ => LinkError::Unreachable(format!("cannot reach {place}: {}", root_cause(status))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+    use streamgrid_model::{Schema, sql};
+    use tokio::{net::TcpSocket, task::yield_now};
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_link_does_not_inherit_the_refusal_of_one_that_was_given_up() {
+        let Ok(sql::Statement::CreateTable { table, .. }) =
+            sql::statement("CREATE TABLE t (n BIGINT)", &Schema::default())
+        else {
+            panic!("not a table")
+        };
+        let filter = sql::filter("TRUE", &table).unwrap();
+        let scan = Arc::new(Scan::new(Uuid::nil(), Arc::new(table), filter, None));
+        let target = Target { node: "n".into(), republisher: None };
+
+        // The link is given up at each early step of connecting.
+        for steps in 0..4 {
+            // It refuses until it listens.
+            let (socket, peers) = (TcpSocket::new_v4().unwrap(), Peers::default());
+            socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+            peers.update([("n".into(), socket.local_addr().unwrap().to_string())].into());
+            let link = || peers.link(&target, scan.clone(), mpsc::channel(1).1).unwrap();
+
+            let mut first = Box::pin(link());
+            assert!(first.next().now_or_never().is_none());
+            for _ in 0..steps {
+                yield_now().await;
+            }
+            drop(first);
+            yield_now().await;
+
+            let (listener, mut second) = (socket.listen(1).unwrap(), pin!(link()));
+            tokio::select! {
+                accepted = listener.accept() => drop(accepted.unwrap()),
+                frame = second.next() => panic!("after {steps} steps: {frame:?}"),
+            }
+        }
     }
 }
