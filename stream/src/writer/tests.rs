@@ -1,21 +1,21 @@
 //! Logs on disk, written by a [`Writer`] and read back through a [`Reader`].
 
+mod start;
+
 use std::{
     fs,
     ops::RangeInclusive,
     path::PathBuf,
-    pin::pin,
     task::{Context, Waker},
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use streamgrid_model::{BatchBuilder, Channels, Schema, Value, sql};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Commands, Map, Position, Reader, Scan, SpanKind, Start, frame::OpenLeg, serve};
+use crate::{Commands, Map, Position, Reader, Scan, SpanKind, Start, frame::OpenLeg};
 
 const NOW: Timestamp = Timestamp::from_nanos(1 << 50);
 
@@ -112,19 +112,25 @@ impl Fixture {
         Ok(())
     }
 
-    fn reader(&self, filter: &str, cursor: Position) -> Reader {
+    /// A reader, and the commands that open a leg to each producer.
+    fn link(&self, filter: &str, cursor: Option<Position>, start: Start) -> (Reader, Commands) {
         let table = self.writer.table.clone();
         let scan =
             Scan::new(Uuid::nil(), table.clone(), sql::filter(filter, &table).unwrap(), None);
-        let mut reader = Reader::new(self.writer.log.clone(), Arc::new(scan));
         let open = (0..).zip(&self.producers).map(|(leg, producer)| OpenLeg {
             leg,
             producer: Some((producer.id, 1)),
             channels: Channels::all(),
-            cursors: vec![(producer.id, cursor)],
-            start: Start::earliest(NOW),
+            cursors: Vec::from_iter(cursor.map(|cursor| (producer.id, cursor))),
+            start,
         });
-        reader.handle(Commands { open: open.collect(), ..Commands::default() }).unwrap();
+        let commands = Commands { open: open.collect(), ..Commands::default() };
+        (Reader::new(self.writer.log.clone(), Arc::new(scan)), commands)
+    }
+
+    fn reader(&self, filter: &str, cursor: Position) -> Reader {
+        let (mut reader, commands) = self.link(filter, Some(cursor), Start::earliest(NOW));
+        reader.handle(commands).unwrap();
         reader
     }
 
@@ -437,57 +443,4 @@ fn a_stray_segment_with_a_large_number_holds_nothing_up() {
     assert_eq!(log.read("TRUE")[0].rows, [1, 2, 3, 4]);
     _ = log.writer.sweep(NOW.saturating_add(Duration::from_hours(1)));
     assert_eq!(log.files("seg").len(), 1);
-}
-
-#[test]
-fn a_late_start_at_the_earliest_row_allows_for_a_fast_clock() {
-    let mut fixture = Fixture::new("retention = '1 second'", 1);
-    fixture.publish(0, 3);
-    let later = |seconds| NOW.saturating_add(Duration::from_secs(seconds));
-    _ = fixture.writer.sweep(later(2));
-    let log = fixture.writer.log.lock();
-    let start = |seconds, heads| {
-        let start = Start { heads, ..Start::earliest(later(seconds)).at(1) };
-        log.tracks[0].start(start, true, Position::ZERO, &log.blocks).unwrap().sequence
-    };
-    assert_eq!([start(4, true), start(4, false), start(6, false)], [3, 0, 3]);
-}
-
-/// The starts that are announced for a subscription from the fourth second, when rows that arrived in
-/// these seconds were written in this order. `None` ends a segment.
-fn late_starts(rows: &[Option<(usize, u64)>]) -> Vec<u64> {
-    let mut fixture = Fixture::new("retention = 'forever'", 2);
-    let later = |seconds| NOW.saturating_add(Duration::from_secs(seconds));
-    for row in rows.iter().chain([&None]) {
-        match *row {
-            Some((producer, second)) => {
-                fixture.try_publish(producer, 1, "", later(second)).unwrap()
-            }
-            None => fixture.restart(Trust::All),
-        }
-    }
-    let table = fixture.writer.table.clone();
-    let scan = Scan::new(Uuid::nil(), table.clone(), sql::filter("TRUE", &table).unwrap(), None);
-    let reader = Reader::new(fixture.writer.log.clone(), Arc::new(scan));
-    let open = (0..).zip(&fixture.producers).map(|(leg, producer)| OpenLeg {
-        leg,
-        producer: Some((producer.id, 1)),
-        channels: Channels::all(),
-        cursors: vec![],
-        start: Start { revision: 1, arrival: later(4), backlog: false, heads: false },
-    });
-    let commands = stream::iter([Ok(Commands { open: open.collect(), ..Commands::default() })]);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_time().build().unwrap();
-    let frame = runtime.block_on(pin!(serve(reader, commands)).next()).unwrap().unwrap();
-    frame.announcements.iter().map(|it| it.start.unwrap().sequence).collect()
-}
-
-#[test]
-fn a_late_start_is_announced_at_its_place_within_a_segment() {
-    let rows = |producer| (1..=6).map(move |second| Some((producer, second)));
-    let abreast = Vec::from_iter(rows(0).zip(rows(1)).flat_map(<[_; 2]>::from));
-    assert_eq!(late_starts(&abreast), [3, 3]);
-    // As in a republisher's log, when a producer was cut off for a while.
-    assert_eq!(late_starts(&Vec::from_iter(rows(0).chain(rows(1)))), [3, 3]);
-    assert_eq!(late_starts(&Vec::from_iter(rows(0).chain([None]).chain(rows(1)))), [3, 3]);
 }
