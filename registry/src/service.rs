@@ -4,6 +4,7 @@ mod admin;
 mod commit;
 mod errands;
 mod nodes;
+mod role;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +12,7 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, RwLock},
+    sync::{Notify, RwLock, watch},
     time::{MissedTickBehavior, interval, timeout},
 };
 
@@ -21,6 +22,7 @@ use crate::{
 };
 use commit::Writer;
 use errands::Errands;
+use role::Role;
 
 /// The registry. It implements `AdminService` and `RegistryService`; clones share one catalog.
 #[derive(Clone, Debug)]
@@ -32,6 +34,7 @@ pub struct Registry {
     gate: Arc<RwLock<()>>,
     writer: Arc<Mutex<Writer>>,
     errands: Arc<Errands>,
+    role: watch::Sender<Role>,
     changed: Arc<Notify>,
     hurry: Arc<Notify>,
 }
@@ -80,6 +83,7 @@ impl Registry {
             gate: Arc::default(),
             writer: Arc::new(Mutex::new(Writer::new(store))),
             errands: Arc::default(),
+            role: watch::Sender::new(Role::Leading),
             changed: Arc::default(),
             hurry: Arc::default(),
         }
@@ -149,6 +153,7 @@ struct Running(Registry);
 
 impl Drop for Running {
     fn drop(&mut self) {
+        self.0.role.send_replace(Role::Stopped);
         self.0.writer.lock().close();
         self.0.note(Catalog::detach_all);
     }
