@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 use crate::{
     Done,
     collect::{Collect, Destination, host_name},
+    server::Server,
 };
 use host::{Host, TABLES};
 
@@ -24,7 +25,7 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
-    pub(crate) async fn run(self, server: &str) -> Result<Done> {
+    pub(crate) async fn run(self, server: &Server) -> Result<Done> {
         let Self { prefix, mut collect } = self;
         collect.label_by_default("host", || host_name("host"))?;
         let destinations = TABLES.map(|(name, keys, measurements)| Destination {

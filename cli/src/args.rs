@@ -7,11 +7,9 @@ use clap::{
 };
 
 use crate::{
-    agent, completions, demo, explain, publish, publishers, query, scrape, serve, sql, status,
-    subscribe, topology, why,
+    agent, catalog, completions, demo, explain, publish, publishers, query, scrape, serve,
+    server::Server, sql, status, subscribe, topology, why,
 };
-
-pub(crate) const DEFAULT_NODE: &str = "127.0.0.1:7654";
 
 /// The commands that are no node's client.
 const SERVERS: [&str; 4] = ["demo", "up", "registry", "node"];
@@ -24,10 +22,8 @@ const SERVERS: [&str; 4] = ["demo", "up", "registry", "node"];
     after_help = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done in part"
 )]
 pub(crate) struct Args {
-    /// The address of any node
-    #[arg(long, global = true, value_name = "ADDR", display_order = 100)]
-    #[arg(env = "STREAMGRID_SERVER", default_value = DEFAULT_NODE)]
-    pub(crate) server: String,
+    #[command(flatten)]
+    pub(crate) server: Server,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -68,6 +64,9 @@ pub(crate) enum Command {
     /// List producers, or give up on those that will not come back
     #[command(subcommand)]
     Producer(publishers::Producer),
+    /// Copy the catalog to a file, or from one
+    #[command(subcommand)]
+    Catalog(catalog::Catalog),
     /// Print the script that completes these commands in a shell
     Completions(completions::Completions),
 }
@@ -110,7 +109,7 @@ mod tests {
             "streamgrid republisher --server a:1 list",
             "streamgrid republisher list --server a:1",
         ] {
-            assert_eq!(read(line).unwrap().server, "a:1");
+            assert_eq!(read(line).unwrap().server.address, "a:1");
         }
     }
 

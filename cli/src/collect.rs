@@ -25,6 +25,7 @@ use crate::{
     Done,
     output::{count, note},
     reconnect::duration,
+    server::Server,
     signals::Signals,
 };
 use delivery::Delivery;
@@ -106,7 +107,7 @@ impl Collect {
 
     pub(crate) async fn run(
         self,
-        server: &str,
+        server: &Server,
         destinations: Vec<Destination>,
         read: impl AsyncFnMut() -> Result<Readings>,
     ) -> Result<Done> {

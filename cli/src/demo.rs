@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use streamgrid_client::Client;
 use streamgrid_model::{DataType, Field, Value};
-use streamgrid_node::{NodeConfig, Server};
+use streamgrid_node::{NodeConfig, RegistryConfig, Server};
 
 use crate::{
     explain,
@@ -21,7 +22,6 @@ use audit::Audit;
 use load::{Load, QUERIES, Tally};
 use probes::{CREATE_TABLE, INTERVAL, SENSORS};
 
-const ANY_PORT: &str = "127.0.0.1:0";
 const NODES: [&str; 3] = ["n1", "n2", "n3"];
 
 #[derive(Debug, Args)]
@@ -34,12 +34,13 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(crate) async fn run(self) -> Result<()> {
-        let registry = Server::registry(ANY_PORT, None, &[]).await?;
+        let registry = Server::registry(RegistryConfig::default()).await?;
         let (mut servers, mut nodes) = (Vec::new(), Vec::new());
         for name in NODES {
             let config = NodeConfig { name: Some(name.into()), ..NodeConfig::default() };
             let server = Server::node(config, vec![registry.address().to_string()]).await?;
-            nodes.push(Remote::connect(&server.address().to_string()).await?);
+            let address = server.address().to_string();
+            nodes.push(Remote::new(Client::connect(&address).await?, address));
             servers.push(server);
         }
         let rate = SENSORS.len() as f64 / INTERVAL.as_secs_f64();

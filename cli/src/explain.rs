@@ -8,6 +8,7 @@ use streamgrid_proto::v1::{ExplainResponse, RepublisherClass};
 use crate::{
     output::{Document, print, printable, width},
     remote::Remote,
+    server::Server,
 };
 
 #[derive(Debug, Args)]
@@ -20,7 +21,7 @@ pub(crate) struct Explain {
 }
 
 impl Explain {
-    pub(crate) async fn run(self, server: &str) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
         let plan = Remote::connect(server).await?.explain(&self.sql).await?;
         match self.format {
             Document::Text => print(text(&plan)),

@@ -2,6 +2,7 @@
 
 mod agent;
 mod args;
+mod catalog;
 mod collect;
 mod completions;
 mod demo;
@@ -16,6 +17,7 @@ mod remote;
 mod sample;
 mod scrape;
 mod serve;
+mod server;
 mod signals;
 mod sql;
 mod status;
@@ -81,9 +83,9 @@ async fn run(Args { server, command }: Args) -> Result<Done> {
         Command::Scrape(command) => return command.run(&server).await,
         Command::Subscribe(command) => return command.run(&server).await,
         Command::Query(command) => return command.run(&server).await,
-        Command::Up(command) => command.run().await?,
-        Command::Registry(command) => command.run().await?,
-        Command::Node(command) => command.run().await?,
+        Command::Up(command) => command.run(&server).await?,
+        Command::Registry(command) => command.run(&server).await?,
+        Command::Node(command) => command.run(&server).await?,
         Command::Demo(command) => command.run().await?,
         Command::Sql(command) => command.run(&server).await?,
         Command::Explain(command) => command.run(&server).await?,
@@ -92,6 +94,7 @@ async fn run(Args { server, command }: Args) -> Result<Done> {
         Command::Topology(command) => command.run(&server).await?,
         Command::Republisher(command) => command.run(&server).await?,
         Command::Producer(command) => command.run(&server).await?,
+        Command::Catalog(command) => command.run().await?,
         Command::Completions(command) => command.run()?,
     }
     Ok(Done::Fully)

@@ -21,6 +21,7 @@ use crate::{
     output::{count, note, printable},
     reconnect::Reconnect,
     remote::Remote,
+    server::Server,
     signals::Signals,
 };
 use constants::Constants;
@@ -56,7 +57,7 @@ pub(crate) struct Publish {
 }
 
 impl Publish {
-    pub(crate) async fn run(self, server: &str) -> Result<Done> {
+    pub(crate) async fn run(self, server: &Server) -> Result<Done> {
         let mut input = Input::open(self.file.as_deref()).await?;
         let remote = Remote::connect(server).await?;
         let (syntax, mut options) =

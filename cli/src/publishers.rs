@@ -13,6 +13,7 @@ use streamgrid_proto::v1::{
 use crate::{
     output::{RowOptions, note},
     remote::Remote,
+    server::Server,
     topology::{COUNTERS, state_name},
 };
 
@@ -68,7 +69,7 @@ pub(crate) struct List {
 }
 
 impl Republisher {
-    pub(crate) async fn run(self, server: &str) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
         let remote = Remote::connect(server).await?;
         match self {
             Self::Add { name, sql, on, dry_run: true } => {
@@ -93,7 +94,7 @@ impl Republisher {
 }
 
 impl Producer {
-    pub(crate) async fn run(self, server: &str) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
         let remote = Remote::connect(server).await?;
         let (name, node) = match self {
             Self::List(list) => return list.print(&remote, PublisherKind::Producer).await,

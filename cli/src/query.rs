@@ -6,11 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use streamgrid_client::{Answer, Client, Rows};
+use streamgrid_client::{Answer, Rows};
 
 use crate::{
     Done,
     output::{ClosedPipe, Printer, RowOptions, note, print, printable},
+    server::Server,
 };
 
 /// How many rows a table measures at a time, so that a short answer is aligned throughout.
@@ -34,8 +35,8 @@ pub(crate) struct Query {
 }
 
 impl Query {
-    pub(crate) async fn run(self, server: &str) -> Result<Done> {
-        let client = Client::connect(server).await?;
+    pub(crate) async fn run(self, server: &Server) -> Result<Done> {
+        let client = server.connect().await?;
         let mut answer = match self.latest {
             true => client.query_latest(&self.sql).await?,
             false => client.query(&self.sql).await?,

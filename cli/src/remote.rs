@@ -1,18 +1,15 @@
 //! The admin calls, which the client library leaves out.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, anyhow};
 use streamgrid_client::Client;
 use streamgrid_model::Table;
 use streamgrid_proto::{
-    MAX_PEER_BYTES, endpoint, transport_failure,
+    Channel, MAX_PEER_BYTES, transport_failure,
     v1::{self, admin_service_client::AdminServiceClient, remove_producers_request::Producers},
 };
-use tonic::{Code, Response, Status, transport::Channel};
+use tonic::{Code, Response, Status};
 
-/// How long the node may leave a ping unanswered during a call.
-const PATIENCE: Duration = Duration::from_secs(5);
+use crate::server::Server;
 
 /// A node that has answered.
 pub(crate) struct Remote {
@@ -27,11 +24,14 @@ fn is_refusal(status: &Status) -> bool {
 }
 
 impl Remote {
-    pub(crate) async fn connect(address: &str) -> Result<Self> {
-        let client = Client::connect(address).await?;
-        let admin = AdminServiceClient::new(endpoint(address, PATIENCE)?.connect_lazy())
-            .max_decoding_message_size(MAX_PEER_BYTES);
-        Ok(Self { client, address: address.to_owned(), admin })
+    pub(crate) async fn connect(server: &Server) -> Result<Self> {
+        Ok(Self::new(server.connect().await?, server.to_string()))
+    }
+
+    pub(crate) fn new(client: Client, address: String) -> Self {
+        let admin =
+            AdminServiceClient::new(client.channel()).max_decoding_message_size(MAX_PEER_BYTES);
+        Self { client, address, admin }
     }
 
     pub(crate) async fn table(&self, name: &str) -> Result<Table> {

@@ -16,6 +16,7 @@ use crate::{
     Done,
     collect::{Collect, Destination, Readings, host_name, period},
     output::{note, printable},
+    server::Server,
 };
 use target::{Target, Url};
 
@@ -35,7 +36,7 @@ pub(crate) struct Scrape {
 }
 
 impl Scrape {
-    pub(crate) async fn run(self, server: &str) -> Result<Done> {
+    pub(crate) async fn run(self, server: &Server) -> Result<Done> {
         let Self { url, table, timeout, mut collect } = self;
         collect.label_by_default("instance", || url.instance(|| host_name("instance")))?;
         let (keys, measurements) = (&["name", "labels"], "value DOUBLE");

@@ -1,19 +1,29 @@
 //! `up`, `registry` and `node`.
 
-use std::path::PathBuf;
+mod security;
+mod storage;
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use streamgrid_node::{NodeConfig, Server, StartError};
+use streamgrid_node::{NodeConfig, RegistryConfig, Security, Server, StartError};
 
-use crate::{args::DEFAULT_NODE, logs::Logs, output::print, signals::Signals};
+use crate::{
+    logs::Logs,
+    output::print,
+    server::{self, DEFAULT_NODE},
+    signals::Signals,
+};
+use security::{NodeSecurity, RegistrySecurity};
+use storage::{CatalogStorage, Storage};
 
 #[derive(Debug, Args)]
 pub(crate) struct Up {
     #[command(flatten)]
     node: NodeOptions,
+    #[command(flatten)]
+    security: RegistrySecurity,
     #[command(flatten)]
     pub(crate) logs: Logs,
 }
@@ -26,7 +36,9 @@ pub(crate) struct Registry {
     #[command(flatten)]
     names: Names,
     #[command(flatten)]
-    storage: Storage,
+    storage: CatalogStorage,
+    #[command(flatten)]
+    security: RegistrySecurity,
     #[command(flatten)]
     pub(crate) logs: Logs,
 }
@@ -38,6 +50,8 @@ pub(crate) struct Node {
     registry: Vec<String>,
     #[command(flatten)]
     node: NodeOptions,
+    #[command(flatten)]
+    security: NodeSecurity,
     #[command(flatten)]
     pub(crate) logs: Logs,
 }
@@ -73,16 +87,6 @@ struct Names {
     allow_host: Vec<String>,
 }
 
-#[derive(Debug, Args)]
-struct Storage {
-    /// The data directory, which no other server may use
-    #[arg(long, value_name = "DIR", default_value = "./streamgrid-data")]
-    data: PathBuf,
-    /// Keep everything in memory instead, and lose it on exit
-    #[arg(long, conflicts_with = "data")]
-    memory: bool,
-}
-
 fn host_name(text: &str) -> Result<String, &'static str> {
     let fits = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     if text.is_empty() || !text.chars().all(fits) {
@@ -100,46 +104,43 @@ fn query_memory(text: &str) -> Result<usize, String> {
 }
 
 impl Up {
-    pub(crate) async fn run(self) -> Result<()> {
-        serve(Server::up(self.node.into_config())).await
+    pub(crate) async fn run(self, common: &server::Server) -> Result<()> {
+        let security = self.security.into_config(common)?;
+        serve(Server::up(self.node.into_config(security))).await
     }
 }
 
 impl Registry {
-    pub(crate) async fn run(self) -> Result<()> {
-        let data = self.storage.directory();
-        serve(Server::registry(&self.listen, data.as_deref(), &self.names.allow_host)).await
+    pub(crate) async fn run(self, common: &server::Server) -> Result<()> {
+        let Self { listen, names, storage, security, .. } = self;
+        let (allowed_hosts, security) = (names.allow_host, security.into_config(common)?);
+        let config = RegistryConfig { listen, allowed_hosts, security, ..storage.into_config()? };
+        serve(Server::registry(config)).await
     }
 }
 
 impl Node {
-    pub(crate) async fn run(self) -> Result<()> {
-        serve(Server::node(self.node.into_config(), self.registry)).await
+    pub(crate) async fn run(self, common: &server::Server) -> Result<()> {
+        let security = self.security.into_config(common)?;
+        serve(Server::node(self.node.into_config(security), self.registry)).await
     }
 }
 
 impl NodeOptions {
-    fn into_config(self) -> NodeConfig {
+    fn into_config(self, security: Security) -> NodeConfig {
         let Self { name, listen, advertise, query_memory, auto_create, names, storage } = self;
-        let (data, default) = (storage.directory(), NodeConfig::default());
-        let query_memory = query_memory.unwrap_or(default.query_memory);
-        let allowed_hosts = names.allow_host;
+        let default = NodeConfig::default();
         NodeConfig {
             name,
             listen,
             advertise,
-            data,
-            query_memory,
-            allowed_hosts,
+            data: storage.directory(),
+            query_memory: query_memory.unwrap_or(default.query_memory),
+            allowed_hosts: names.allow_host,
             auto_create,
+            security,
             ..default
         }
-    }
-}
-
-impl Storage {
-    fn directory(self) -> Option<PathBuf> {
-        (!self.memory).then_some(self.data)
     }
 }
 

@@ -11,6 +11,7 @@ use rustyline::error::ReadlineError;
 use streamgrid_client::Client;
 
 use crate::output::{RowOptions, note};
+use crate::server::Server;
 use history::History;
 use statements::Statements;
 
@@ -28,8 +29,8 @@ pub(crate) struct Sql {
 }
 
 impl Sql {
-    pub(crate) async fn run(self, server: &str) -> Result<()> {
-        let client = Client::connect(server).await?;
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
+        let client = server.connect().await?;
         match &self.sql {
             Some(sql) => self.script(&client, sql.as_bytes()).await,
             None if io::stdin().is_terminal() => self.shell(&client, server).await,
@@ -57,7 +58,7 @@ impl Sql {
         }
     }
 
-    async fn shell(&self, client: &Client, server: &str) -> Result<()> {
+    async fn shell(&self, client: &Client, server: &Server) -> Result<()> {
         note(format_args!("Connected to {server}. End each statement with `;`. Ctrl-D leaves."));
         let (mut history, mut editor) = History::open()?;
         let mut statements = Statements::default();

@@ -14,6 +14,7 @@ use crate::{
     output::{Document, Table, print},
     remote::Remote,
     sample::Sample,
+    server::Server,
 };
 use summary::Section;
 
@@ -28,7 +29,7 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    pub(crate) async fn run(self, server: &str) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
         let remote = Remote::connect(server).await?;
         let earlier = Sample::take(&remote).await?;
         sleep(Duration::from_secs(self.seconds)).await;

@@ -7,7 +7,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use streamgrid_client::{Client, ErrorKind, Event, Start, Subscription};
+use streamgrid_client::{ErrorKind, Event, Start, Subscription};
 use tokio::{
     io::{AsyncWriteExt, Stdout},
     time::{MissedTickBehavior, interval, timeout},
@@ -17,6 +17,7 @@ use crate::{
     Done,
     output::{ClosedPipe, RowOptions, note, printable, unwritable},
     reconnect::Reconnect,
+    server::Server,
     signals::Signals,
 };
 use losses::Losses;
@@ -61,7 +62,7 @@ fn start(text: &str) -> Result<Start, String> {
 }
 
 impl Subscribe {
-    pub(crate) async fn run(self, server: &str) -> Result<Done> {
+    pub(crate) async fn run(self, server: &Server) -> Result<Done> {
         let file = self.resume.as_deref().map(ResumeFile::open).transpose()?;
         let subscription = self.open(server, file.as_ref()).await?;
         let mut signals = Signals::install()?;
@@ -89,8 +90,8 @@ impl Subscribe {
         }
     }
 
-    async fn open(&self, server: &str, file: Option<&ResumeFile>) -> Result<Subscription> {
-        let client = Client::connect(server).await?.retry_for(self.reconnect.retry_for);
+    async fn open(&self, server: &Server, file: Option<&ResumeFile>) -> Result<Subscription> {
+        let client = server.connect().await?.retry_for(self.reconnect.retry_for);
         let mut builder = client.subscription(&self.sql).start(self.from);
         if let Some(limit) = self.limit {
             builder = builder.limit(limit);

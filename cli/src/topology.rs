@@ -15,6 +15,7 @@ use streamgrid_proto::v1::{Counters, GetTopologyResponse, PublisherKind, Publish
 use crate::{
     output::{print, printable},
     remote::Remote,
+    server::Server,
 };
 
 type Counter = (&'static str, fn(&Counters) -> u64);
@@ -57,7 +58,7 @@ enum Format {
 }
 
 impl Topology {
-    pub(crate) async fn run(self, server: &str) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
         let grid = Remote::connect(server).await?.topology(self.counters).await?;
         match self.format {
             Format::Tree => print(format_args!("{}\n{}", nodes(&grid), tree(&grid))),

@@ -16,6 +16,7 @@ use clap::Args;
 use crate::{
     output::{Document, print},
     remote::Remote,
+    server::Server,
 };
 
 #[derive(Debug, Args)]
@@ -34,7 +35,7 @@ pub(crate) struct Why {
 }
 
 impl Why {
-    pub(crate) async fn run(self, server: &str) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
         let remote = Remote::connect(server).await?;
         let facts = gather::gather(&remote, self.sql, self.consumer).await?;
         let findings = diagnose::diagnose(&facts);

@@ -1,17 +1,19 @@
 //! The connection to a node.
 
+mod builder;
+
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
 use rand::{SeedableRng, rngs::StdRng};
 use streamgrid_proto::{
-    MAX_PEER_BYTES, endpoint, transport_failure,
+    Channel, Dialer, MAX_PEER_BYTES,
     v1::{ExecuteRequest, admin_service_client::AdminServiceClient},
 };
-use tonic::{Status, transport::Channel};
-use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tonic::{Status, transport};
 
 use crate::{Answer, Error, ErrorKind, PublisherBuilder, Rows, Subscription, SubscriptionBuilder};
+pub use builder::ClientBuilder;
 
 /// How long a node has to give its first sign of life.
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -42,37 +44,34 @@ pub struct Outcome {
 }
 
 impl Client {
-    /// Connects to the node at `HOST:PORT`. Fails within three seconds if it does not answer.
+    /// Connects to the node at `HOST:PORT`, or at `https://HOST:PORT` over TLS with the authorities that
+    /// the system trusts. Fails within three seconds if it does not answer.
     pub async fn connect(address: impl AsRef<str>) -> Result<Self, Error> {
-        let client = Self::dial(address.as_ref())?;
-
-        // The kernel accepts connections for a frozen process too, so ask for an answer. Any status
-        // that the server itself sent will do.
-        let mut health = HealthClient::new(client.channel());
-        let probe = health.check(HealthCheckRequest::default());
-        let failure = match tokio::time::timeout(CONNECT_TIMEOUT, probe).await {
-            Err(_) => Some(format!("no answer in {CONNECT_TIMEOUT:?}")),
-            Ok(answer) => answer.err().as_ref().and_then(transport_failure),
-        };
-        let Some(cause) = failure else { return Ok(client) };
-        Err(Error::new(ErrorKind::Unavailable, format!("cannot reach {}: {cause}", client.address)))
+        Self::builder(address).connect().await
     }
 
-    /// Makes the only channel, which connects whenever a call finds it without a connection.
-    pub(crate) fn dial(address: &str) -> Result<Self, Error> {
-        let endpoint = endpoint(address, PING_TIMEOUT).ok().filter(|endpoint| {
-            endpoint.uri().authority().is_some_and(|it| it == address && it.port().is_some())
-        });
-        let Some(endpoint) = endpoint else {
+    /// Begins to declare a connection that has a token, or an authority of its own.
+    pub fn builder(address: impl AsRef<str>) -> ClientBuilder {
+        ClientBuilder::new(address.as_ref())
+    }
+
+    /// Makes the only channel, which connects whenever a call finds it without a connection. It is
+    /// also returned without the token.
+    pub(crate) fn dial(
+        address: &str,
+        dialer: &Dialer,
+    ) -> Result<(Self, transport::Channel), Error> {
+        let unsigned = dialer.transport(address, PING_TIMEOUT).map_err(|_| {
             let message = format!("{address:?} is not an address: expected HOST:PORT");
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
-        };
-        Ok(Self {
+            Error::new(ErrorKind::InvalidArgument, message)
+        })?;
+        let client = Self {
             address: address.into(),
-            channel: streamgrid_proto::network::dial(&endpoint),
+            channel: dialer.sign(unsigned.clone()),
             retry_for: RETRY_FOR,
             random: Arc::new(Mutex::new(rand::make_rng())),
-        })
+        };
+        Ok((client, unsigned))
     }
 
     /// Sets how long the publishers and subscriptions that it opens from now on try to get a broken
@@ -143,7 +142,9 @@ impl Client {
         self.random.lock()
     }
 
-    pub(crate) fn channel(&self) -> Channel {
+    /// For the command line, whose admin calls this library leaves out.
+    #[doc(hidden)]
+    pub fn channel(&self) -> Channel {
         self.channel.clone()
     }
 

@@ -39,6 +39,10 @@ pub enum ErrorKind {
     OutOfRange,
     /// Rows were not stored; see [`Error::rejection`]. The publisher can go on.
     Rejected,
+    /// The token is missing, unknown, revoked or expired.
+    Unauthenticated,
+    /// The token does not allow this.
+    PermissionDenied,
     /// The server failed, or broke the protocol.
     Internal,
 }
@@ -129,6 +133,8 @@ impl Error {
             Code::NotFound => ErrorKind::NotFound,
             Code::AlreadyExists => ErrorKind::AlreadyExists,
             Code::FailedPrecondition => ErrorKind::FailedPrecondition,
+            Code::Unauthenticated => ErrorKind::Unauthenticated,
+            Code::PermissionDenied => ErrorKind::PermissionDenied,
             Code::OutOfRange => ErrorKind::OutOfRange,
             _ => return Self::new(ErrorKind::Internal, format!("{address} failed: {message}")),
         };

@@ -34,7 +34,7 @@ mod rows;
 mod subscription;
 
 pub use answer::Answer;
-pub use client::{Client, Outcome};
+pub use client::{Client, ClientBuilder, Outcome};
 pub use error::{Error, ErrorKind, Rejection};
 pub use notice::{Notice, NoticeKind, Position};
 pub use publisher::{Publisher, PublisherBuilder};

@@ -98,7 +98,10 @@ mod tests {
     use super::*;
 
     fn client() -> Client {
-        Client::dial("127.0.0.1:0").unwrap().retry_for(Duration::from_millis(50))
+        Client::dial("127.0.0.1:0", &Default::default())
+            .unwrap()
+            .0
+            .retry_for(Duration::from_millis(50))
     }
 
     fn error(kind: ErrorKind) -> Error {

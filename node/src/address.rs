@@ -1,27 +1,13 @@
-//! The addresses that a server listens on, advertises and dials.
+//! The addresses that a server advertises.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    time::Duration,
-};
+use std::{net::SocketAddr, time::Duration};
 
-use tonic::transport::{Channel, Uri};
+use streamgrid_proto::endpoint;
 
 use crate::StartError;
 
 /// How long a peer may take to accept a connection or answer a ping.
-const PATIENCE: Duration = Duration::from_secs(3);
-
-/// A channel to the server at `HOST:PORT`, which connects when it is used.
-pub(crate) fn channel(address: &str) -> Result<Channel, StartError> {
-    let invalid = || StartError::Address(address.to_owned());
-    let endpoint = streamgrid_proto::endpoint(address, PATIENCE).map_err(|_| invalid())?;
-    let uri: &Uri = endpoint.uri();
-    if uri.port().is_none() || uri.path() != "/" {
-        return Err(invalid());
-    }
-    Ok(streamgrid_proto::network::dial(&endpoint))
-}
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The address that other nodes are to dial.
 pub(crate) fn advertised(
@@ -29,7 +15,7 @@ pub(crate) fn advertised(
     listening: SocketAddr,
 ) -> Result<String, StartError> {
     let address = advertise.unwrap_or_else(|| listening.to_string());
-    channel(&address)?;
+    endpoint(&address, PATIENCE)?;
     match address.parse::<SocketAddr>() {
         Ok(socket) if socket.ip().is_unspecified() || socket.port() == 0 => {
             Err(StartError::Wildcard(address))
@@ -38,22 +24,12 @@ pub(crate) fn advertised(
     }
 }
 
-/// How a process reaches its own listener.
-pub(crate) fn own(mut listening: SocketAddr) -> String {
-    match listening.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => listening.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => listening.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    listening.to_string()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn only_an_address_that_can_be_dialled_is_advertised() {
+    #[test]
+    fn only_an_address_that_can_be_dialled_is_advertised() {
         let advertise = |given: Option<&str>, listening: &str| {
             advertised(given.map(String::from), listening.parse().unwrap())
         };

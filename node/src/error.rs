@@ -1,6 +1,8 @@
 //! Why a server does not run.
 
-use std::{io, path::PathBuf};
+use std::{io, net::SocketAddr, path::PathBuf};
+
+use streamgrid_proto::BadAddress;
 
 /// Why a server did not start.
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +24,12 @@ pub enum StartError {
         "other nodes cannot dial {0}; give the address at which they reach this node with --advertise"
     )]
     Wildcard(String),
+    /// Other machines could read or write everything.
+    #[error(
+        "{0} can be reached from other machines, which takes both TLS (--tls-cert, --tls-key, --tls-ca) \
+         and --auth; to let anyone on the network read and change everything, give --insecure"
+    )]
+    Exposed(SocketAddr),
     /// The data directory cannot be read or written.
     #[error("cannot use the data directory {}: {cause}", path.display())]
     Data {
@@ -55,4 +63,10 @@ pub enum StartError {
     /// The registry will not have this node.
     #[error("the registry refuses this node: {0}")]
     Refused(String),
+}
+
+impl From<BadAddress> for StartError {
+    fn from(BadAddress(address): BadAddress) -> Self {
+        Self::Address(address)
+    }
 }

@@ -31,10 +31,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::{
-    data::Store,
-    peers::{Peers, Registries},
-};
+use crate::{data::Store, peers::Peers, registries::Registries};
 use consumers::{Seats, TablesInUse};
 use delivery::Delivery;
 use outbox::Outbox;
@@ -138,6 +135,7 @@ impl Host {
         name: String,
         address: String,
         registries: Registries,
+        peers: Peers,
         store: Option<Store>,
         functions: Functions,
         query_memory: usize,
@@ -147,7 +145,7 @@ impl Host {
             address,
             instance: streamgrid_stream::new_id(),
             registries,
-            peers: Peers::default(),
+            peers,
             seats: Seats::default(),
             refusals: Refusals::default(),
             query_memory,

@@ -29,6 +29,7 @@ pub(crate) async fn join(host: &Arc<Host>) -> Result<Streaming<Update>, StartErr
     let is_final = |status: &Status| match status.code() {
         Code::AlreadyExists => Instant::now() > name_is_free_by,
         Code::InvalidArgument | Code::Unimplemented | Code::DataLoss => true,
+        Code::Unauthenticated | Code::PermissionDenied => true,
         _ => false,
     };
     attach(host, is_final).await.map_err(|status| match status.code() {

@@ -9,9 +9,10 @@ mod http;
 mod lease;
 mod listener;
 mod peers;
+mod registries;
 mod server;
 mod service;
 
 pub use error::StartError;
-pub use server::{NodeConfig, Server};
+pub use server::{NodeConfig, RegistryConfig, Security, Server};
 pub use streamgrid_model::{Functions, InvalidFunction, plan::Accumulator};

@@ -1,78 +1,24 @@
-//! The registry and the other nodes, as this node reaches them.
+//! The other nodes, as this node reaches them.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::Arc,
 };
 
 use futures_util::{Stream, StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 use streamgrid_proto::{
-    MAX_PEER_BYTES,
-    peer::{
-        self, link_service_client::LinkServiceClient,
-        registry_service_client::RegistryServiceClient,
-    },
-    root_cause, transport_failure,
-    v1::admin_service_client::AdminServiceClient,
+    Channel, Dialer, MAX_PEER_BYTES,
+    peer::{self, link_service_client::LinkServiceClient},
+    root_cause,
 };
 use streamgrid_stream::{Commands, Frame, LinkError, Scan, Target};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Code, Response, Status, transport::Channel};
+use tonic::{Code, Response, Status};
 
-use crate::{StartError, address};
-
-/// The addresses at which the registry may be. One is in use at a time.
-#[derive(Debug)]
-pub(crate) struct Registries {
-    all: Vec<(String, Channel)>,
-    current: AtomicUsize,
-}
-
-impl Registries {
-    pub(crate) fn new(addresses: &[String]) -> Result<Self, StartError> {
-        let all = addresses.iter().map(|address| Ok((address.clone(), address::channel(address)?)));
-        let all = all.collect::<Result<Vec<_>, _>>()?;
-        if all.is_empty() {
-            return Err(StartError::Address(String::new()));
-        }
-        Ok(Self { all, current: AtomicUsize::new(0) })
-    }
-
-    pub(crate) fn try_next(&self) {
-        self.current.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub(crate) fn client(&self) -> RegistryServiceClient<Channel> {
-        RegistryServiceClient::new(self.current().1.clone())
-            .max_decoding_message_size(MAX_PEER_BYTES)
-    }
-
-    pub(crate) fn admin(&self) -> AdminServiceClient<Channel> {
-        AdminServiceClient::new(self.current().1.clone()).max_decoding_message_size(MAX_PEER_BYTES)
-    }
-
-    /// The registry's own refusals pass as they are; a failure to reach it names it.
-    pub(crate) fn explain(&self, status: Status) -> Status {
-        match transport_failure(&status) {
-            Some(cause) => self.unreachable(&cause),
-            None => Status::new(status.code(), status.message()),
-        }
-    }
-
-    pub(crate) fn unreachable(&self, cause: &str) -> Status {
-        Status::unavailable(format!("cannot reach the registry at {}: {cause}", self.current().0))
-    }
-
-    fn current(&self) -> &(String, Channel) {
-        &self.all[self.current.load(Ordering::Relaxed) % self.all.len()]
-    }
-}
+use crate::address::PATIENCE;
 
 #[derive(Debug)]
 struct Peer {
@@ -92,10 +38,15 @@ struct Line {
 /// The nodes, by name. The last directory stays in use while the registry is down.
 #[derive(Debug, Default)]
 pub(crate) struct Peers {
+    dialer: Dialer,
     nodes: Mutex<HashMap<String, Peer>>,
 }
 
 impl Peers {
+    pub(crate) fn new(dialer: Dialer) -> Self {
+        Self { dialer, nodes: Mutex::default() }
+    }
+
     pub(crate) fn update(&self, addresses: BTreeMap<String, String>) {
         let mut nodes = self.nodes.lock();
         nodes.retain(|name, peer| addresses.get(name) == Some(&peer.address));
@@ -136,7 +87,9 @@ impl Peers {
         let line = match &peer.line {
             Some(line) if !line.abandoned.is_cancelled() => line,
             _ => peer.line.insert(Line {
-                channel: address::channel(&peer.address)
+                channel: self
+                    .dialer
+                    .dial(&peer.address, PATIENCE)
                     .map_err(|error| LinkError::Unreachable(error.to_string()))?,
                 abandoned: CancellationToken::new(),
             }),

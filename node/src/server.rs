@@ -1,15 +1,12 @@
 //! Starting and stopping a process's servers.
 
-use std::{
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+mod catalog;
+mod config;
 
-use streamgrid_model::Functions;
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
+
 use streamgrid_proto::{
-    CONNECTION_WINDOW, DESCRIPTORS, MAX_FRAME_BYTES, MAX_PEER_BYTES, MAX_REQUEST_BYTES,
+    CONNECTION_WINDOW, DESCRIPTORS, Dialer, MAX_FRAME_BYTES, MAX_PEER_BYTES, MAX_REQUEST_BYTES,
     STREAM_WINDOW,
     peer::{
         link_service_server::LinkServiceServer, registry_service_server::RegistryServiceServer,
@@ -33,53 +30,18 @@ use crate::{
     http::{self, Guard, Vitals},
     lease,
     listener::Listener,
-    peers::Registries,
+    peers::Peers,
+    registries::Registries,
     service::Service,
 };
+pub use catalog::RegistryConfig;
+pub use config::{NodeConfig, Security};
 
 /// How long a stopping node waits for subscribers to read what it holds.
 const DRAIN: Duration = Duration::from_secs(3);
 
 /// How long a stopping server then waits for its connections to close.
 const LINGER: Duration = Duration::from_secs(1);
-
-/// How a node is started.
-#[derive(Clone, Debug)]
-pub struct NodeConfig {
-    /// Unique in the grid. By default, the one in the data directory, or else the advertised address.
-    pub name: Option<String>,
-    /// `HOST:PORT`. Port 0 picks a free one.
-    pub listen: String,
-    /// Where other nodes reach this one. By default, where it listens.
-    pub advertise: Option<String>,
-    /// The data directory. Without one, everything is kept in memory.
-    pub data: Option<PathBuf>,
-    /// What the queries that this node runs can call, besides the built-in functions.
-    pub functions: Functions,
-    /// The most bytes that one query or subscription may hold. One that needs more fails.
-    pub query_memory: usize,
-    /// The names under which it answers HTTP, besides IP addresses, `localhost`, and those in `listen`
-    /// and `advertise`.
-    pub allowed_hosts: Vec<String>,
-    /// Whether writes over HTTP create the tables and columns that they need.
-    pub auto_create: bool,
-}
-
-/// A node on a free port of the loopback interface, which keeps everything in memory.
-impl Default for NodeConfig {
-    fn default() -> Self {
-        Self {
-            name: None,
-            listen: "127.0.0.1:0".into(),
-            advertise: None,
-            data: None,
-            functions: Functions::default(),
-            query_memory: 512 << 20,
-            allowed_hosts: Vec::new(),
-            auto_create: false,
-        }
-    }
-}
 
 /// A registry, a node or both, running on the current runtime. Dropping it stops it abruptly.
 #[derive(Debug)]
@@ -96,39 +58,23 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts a registry that keeps its catalog in the directory `data`, or else in memory. See
-    /// [`NodeConfig::allowed_hosts`] for the last argument.
-    pub async fn registry(
-        listen: &str,
-        data: Option<&Path>,
-        allowed_hosts: &[String],
-    ) -> Result<Self, StartError> {
-        let mut starting = Starting::listen(listen, data).await?;
-        allowed_hosts.iter().for_each(|name| starting.guard.allow(name));
-        let registry = starting.add_registry()?;
-        starting.add_admin(registry);
-        starting.serve().await
-    }
-
     /// Starts a node, and waits until one of the `registries` has taken it in.
     pub async fn node(config: NodeConfig, registries: Vec<String>) -> Result<Self, StartError> {
-        let mut starting = Starting::listen(&config.listen, config.data.as_deref()).await?;
-        let auto_create = config.auto_create;
-        let service = starting.add_node(config, &registries)?;
-        starting.http = http::of_node(service.clone(), auto_create);
-        starting.add_admin(service);
+        let NodeConfig { listen, data, security, .. } = &config;
+        let mut starting = Starting::listen(listen, data.as_deref(), security.clone()).await?;
+        let registries = Registries::new(&registries, &starting.dialer())?;
+        starting.add_node(config, registries)?;
         starting.serve().await
     }
 
     /// Starts a registry and a node on one port.
     pub async fn up(config: NodeConfig) -> Result<Self, StartError> {
-        let mut starting = Starting::listen(&config.listen, config.data.as_deref()).await?;
-        let registry = Some(starting.add_registry()?);
-        let auto_create = config.auto_create;
-        let service = starting.add_node(config, &[address::own(starting.server.address)])?;
-        let service = Service { registry, ..service };
-        starting.http = http::of_node(service.clone(), auto_create);
-        starting.add_admin(service);
+        let NodeConfig { listen, data, security, .. } = &config;
+        let mut starting = Starting::listen(listen, data.as_deref(), security.clone()).await?;
+        starting.add_registry(&catalog::embedded(starting.server.data.as_ref())?);
+        let channel = starting.listener.own_channel(&starting.dialer())?;
+        let registries = Registries::own(starting.server.address.to_string(), channel);
+        starting.add_node(config, registries)?;
         starting.serve().await
     }
 
@@ -185,14 +131,19 @@ struct Starting {
     routes: RoutesBuilder,
     http: axum::Router,
     guard: Guard,
+    security: Security,
     registry: Option<Registry>,
 }
 
 impl Starting {
-    async fn listen(address: &str, data: Option<&Path>) -> Result<Self, StartError> {
+    async fn listen(
+        address: &str,
+        data: Option<&Path>,
+        security: Security,
+    ) -> Result<Self, StartError> {
         let data = data.map(DataDir::open).transpose()?;
         let failed = |cause| StartError::Listen { address: address.to_owned(), cause };
-        let listener = Listener::bind(address).await.map_err(failed)?;
+        let listener = Listener::bind(address, security.tls.clone()).await.map_err(failed)?;
         let (health, health_service) = tonic_health::server::health_reporter();
         let reflection = || {
             tonic_reflection::server::Builder::configure()
@@ -220,22 +171,27 @@ impl Starting {
         };
         let mut guard = Guard::default();
         guard.allow(address);
-        Ok(Self { server, listener, routes, http: axum::Router::new(), guard, registry: None })
+        Ok(Self {
+            server,
+            listener,
+            routes,
+            http: axum::Router::new(),
+            guard,
+            security,
+            registry: None,
+        })
     }
 
-    fn add_registry(&mut self) -> Result<Registry, StartError> {
-        let registry = match &self.server.data {
-            Some(data) => {
-                Registry::open(Some(&data.catalog())).map_err(|cause| data.error(cause))?
-            }
-            None => Registry::default(),
-        };
+    fn dialer(&self) -> Dialer {
+        Dialer { tls: self.security.tls.clone(), token: self.security.token.clone() }
+    }
+
+    fn add_registry(&mut self, registry: &Registry) {
         self.routes.add_service(
             RegistryServiceServer::new(registry.clone()).max_decoding_message_size(MAX_PEER_BYTES),
         );
         self.server.tasks.spawn(registry.clone().run(self.server.stop.clone().cancelled_owned()));
         self.registry = Some(registry.clone());
-        Ok(registry)
     }
 
     fn add_admin<T: AdminService>(&mut self, admin: T) {
@@ -245,11 +201,7 @@ impl Starting {
         self.server.services.push(AdminServiceServer::<T>::NAME);
     }
 
-    fn add_node(
-        &mut self,
-        config: NodeConfig,
-        registries: &[String],
-    ) -> Result<Service, StartError> {
+    fn add_node(&mut self, config: NodeConfig, registries: Registries) -> Result<(), StartError> {
         let address = address::advertised(config.advertise, self.server.address)?;
         config.allowed_hosts.iter().chain([&address]).for_each(|name| self.guard.allow(name));
         let store = self.server.data.as_ref().map(DataDir::store).transpose()?;
@@ -262,10 +214,11 @@ impl Starting {
             }
             (name, owner) => name.or(owner.map(Into::into)).unwrap_or_else(|| address.clone()),
         };
-        let registries = Registries::new(registries)?;
+        let peers = Peers::new(self.dialer());
         let NodeConfig { functions, query_memory, .. } = config;
-        let host = Arc::new(Host::new(name, address, registries, store, functions, query_memory));
-        let service = Service { host: host.clone(), registry: None };
+        let host =
+            Arc::new(Host::new(name, address, registries, peers, store, functions, query_memory));
+        let service = Service { host: host.clone(), registry: self.registry.clone() };
         self.routes
             .add_service(
                 PublishServiceServer::new(service.clone())
@@ -283,11 +236,14 @@ impl Starting {
             SubscribeServiceServer::<Service>::NAME,
         ]);
         self.server.host = Some(host);
-        Ok(service)
+        self.http = http::of_node(service.clone(), config.auto_create);
+        self.add_admin(service);
+        Ok(())
     }
 
     async fn serve(self) -> Result<Server, StartError> {
-        let Self { mut server, listener, routes, http, guard, registry } = self;
+        let Self { mut server, listener, routes, http, guard, security, registry } = self;
+        security.check(server.address)?;
         server.vitals = Arc::new(Vitals::new(server.host.clone(), registry));
         let routes = routes.routes().into_axum_router().merge(http);
         server.set_health(ServingStatus::NotServing).await;

@@ -1,12 +1,14 @@
 //! Streamgrid's gRPC services and messages, generated from the `.proto` files beside this crate.
 
 mod codec;
+mod dial;
 #[doc(hidden)]
 pub mod network;
+mod secret;
+pub mod tls;
 
-use std::time::Duration;
-
-use tonic::transport::{Endpoint, Error};
+pub use dial::{BadAddress, Channel, Dialer, endpoint};
+pub use secret::Secret;
 
 #[allow(missing_docs, clippy::large_enum_variant)]
 mod generated {
@@ -51,19 +53,6 @@ pub const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
 /// The largest HTTP/2 frame. At the default of 16 KiB, a batch takes many system calls.
 pub const MAX_FRAME_BYTES: u32 = 1 << 20;
-
-/// How to dial the server at `HOST:PORT`. Connecting fails after `patience`, and so does a
-/// connection whose pings go unanswered for that long.
-pub fn endpoint(address: &str, patience: Duration) -> Result<Endpoint, Error> {
-    Ok(Endpoint::from_shared(format!("http://{address}"))?
-        .tcp_nodelay(true)
-        .connect_timeout(patience)
-        .http2_keep_alive_interval(Duration::from_secs(1))
-        .keep_alive_timeout(patience)
-        .max_frame_size(MAX_FRAME_BYTES)
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW))
-}
 
 /// Why the transport failed, if it made this status up. One that a server sent has no source.
 pub fn transport_failure(status: &tonic::Status) -> Option<String> {

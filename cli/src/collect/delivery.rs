@@ -20,6 +20,7 @@ use crate::{
     output::{count, note, printable},
     publish::by_line,
     remote::Remote,
+    server::Server,
 };
 
 /// The wait before an attempt to open doubles from the one to the other, less up to half for jitter.
@@ -27,7 +28,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Delivery {
-    server: String,
+    server: Server,
     retry_for: Duration,
     identity: Arc<Identity>,
     destination: Destination,
@@ -52,12 +53,12 @@ struct Session {
 
 impl Delivery {
     pub(super) fn new(
-        server: &str,
+        server: &Server,
         retry_for: Duration,
         identity: Arc<Identity>,
         destination: Destination,
     ) -> Self {
-        let (server, tally) = (server.to_owned(), Tally::default());
+        let (server, tally) = (server.clone(), Tally::default());
         Self { server, retry_for, identity, destination, tally, rejected: 0 }
     }
 

@@ -22,10 +22,10 @@ use axum::{
 use streamgrid_proto::v1::OpenProducer;
 use streamgrid_stream::{blocking, now};
 use tokio::sync::Semaphore;
-use tonic::{Code, Status, transport::server::TcpConnectInfo};
+use tonic::{Code, Status};
 
 use super::Error;
-use crate::{host::Opened, service::Service};
+use crate::{host::Opened, listener::Origin, service::Service};
 use body::Room;
 use outcome::Outcome;
 use payload::{Demand, Payload, Protocol};
@@ -67,8 +67,7 @@ impl Ingest {
         parameters: Vec<(String, String)>,
         request: Request,
     ) -> Result<(), Error> {
-        let connection = request.extensions().get::<TcpConnectInfo>();
-        let address = connection.and_then(TcpConnectInfo::remote_addr).map(|it| it.ip());
+        let address = request.extensions().get::<Origin>().and_then(|origin| origin.address);
         // The body comes first, since a client that is still sending it would miss a refusal.
         let body = self.room.receive(protocol, request).await?;
         let writer = Writer::new(protocol, parameters, address)?;

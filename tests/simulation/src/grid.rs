@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use streamgrid_node::{NodeConfig, Server, StartError};
+use streamgrid_node::{NodeConfig, RegistryConfig, Server, StartError};
 use tempfile::TempDir;
 use tokio::sync::Notify;
 
@@ -134,7 +134,12 @@ async fn serve(
     let (listen, registries) = (address(machine), vec![address(REGISTRY)]);
     let start = async {
         if machine == REGISTRY {
-            return Server::registry(&listen, Some(&data), &[]).await;
+            return Server::registry(RegistryConfig {
+                listen,
+                data: Some(data),
+                ..Default::default()
+            })
+            .await;
         }
         let (name, data) = (Some(name(machine)), Some(data));
         let config = NodeConfig { name, listen, data, ..NodeConfig::default() };

@@ -1,0 +1,68 @@
+//! How a node is started, and who may use a server.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use streamgrid_model::Functions;
+use streamgrid_proto::{Secret, tls::Tls};
+
+use crate::StartError;
+
+/// How a node is started.
+#[derive(Clone, Debug)]
+pub struct NodeConfig {
+    /// Unique in the grid. By default, the one in the data directory, or else the advertised address.
+    pub name: Option<String>,
+    /// `HOST:PORT`. Port 0 picks a free one.
+    pub listen: String,
+    /// Where other nodes reach this one. By default, where it listens.
+    pub advertise: Option<String>,
+    /// The data directory. Without one, everything is kept in memory.
+    pub data: Option<PathBuf>,
+    /// What the queries that this node runs can call, besides the built-in functions.
+    pub functions: Functions,
+    /// The most bytes that one query or subscription may hold. One that needs more fails.
+    pub query_memory: usize,
+    /// The names under which it answers HTTP, besides IP addresses, `localhost`, and those in `listen`
+    /// and `advertise`.
+    pub allowed_hosts: Vec<String>,
+    /// Whether writes over HTTP create the tables and columns that they need.
+    pub auto_create: bool,
+    /// Who may use it.
+    pub security: Security,
+}
+
+/// A node on a free port of the loopback interface, which keeps everything in memory.
+impl Default for NodeConfig {
+    fn default() -> Self {
+        Self {
+            name: None,
+            listen: "127.0.0.1:0".into(),
+            advertise: None,
+            data: None,
+            functions: Functions::default(),
+            query_memory: 512 << 20,
+            allowed_hosts: Vec::new(),
+            auto_create: false,
+            security: Security::default(),
+        }
+    }
+}
+
+/// Who may use a server. By default: anyone, on this machine only.
+#[derive(Clone, Debug, Default)]
+pub struct Security {
+    /// For every connection, in and out. It must have a certificate, which other servers ask for too.
+    pub tls: Option<Tls>,
+    /// A node's own token, which it shows to the registry and to other nodes.
+    pub token: Option<Secret>,
+    /// Lets it listen beyond loopback without TLS, or without tokens.
+    pub insecure: bool,
+}
+
+impl Security {
+    /// Refuses to let other machines in at `address`, unless that is safe or meant.
+    pub fn check(&self, address: SocketAddr) -> Result<(), StartError> {
+        let is_fine = address.ip().to_canonical().is_loopback() || self.insecure;
+        is_fine.then_some(()).ok_or(StartError::Exposed(address))
+    }
+}
