@@ -1,18 +1,23 @@
 //! The command line. Each command's own options are declared beside its code.
 
-use std::ffi::OsString;
+use std::{env, ffi::OsString};
 
 use clap::{
-    Arg, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind, parser::ValueSource,
+    Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind,
+    parser::ValueSource,
 };
 
 use crate::{
-    agent, catalog, completions, demo, explain, publish, publishers, query, scrape, serve,
-    server::Server, sql, status, subscribe, topology, why,
+    agent, catalog, completions, demo, explain,
+    output::printable,
+    publish, publishers, query, scrape, serve,
+    server::Server,
+    settings::{self, Environment, Settings},
+    sql, status, subscribe, topology, why,
 };
 
 /// The commands that are no node's client.
-const SERVERS: [&str; 4] = ["demo", "up", "registry", "node"];
+const SERVERS: [&str; 5] = ["demo", "up", "registry", "node", "check"];
 
 /// A publish/subscribe grid for monitoring data
 #[derive(Debug, Parser)]
@@ -26,18 +31,20 @@ pub(crate) struct Args {
     pub(crate) server: Server,
     #[command(subcommand)]
     pub(crate) command: Command,
+    /// A server's, with where each came from.
+    #[arg(skip)]
+    pub(crate) settings: Settings,
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Watch a small grid re-plan itself under load
     Demo(demo::Demo),
-    /// Run a registry and a node in one process
-    Up(serve::Up),
-    /// Run a registry, which holds the schema and makes the plans
-    Registry(serve::Registry),
-    /// Run a node, which hosts producers, republishers and consumers
-    Node(serve::Node),
+    #[command(flatten)]
+    Serve(serve::Role),
+    /// Show a server's settings and check them, without starting it
+    #[command(subcommand)]
+    Check(serve::Role),
     /// Create, alter, drop, show or describe tables
     Sql(sql::Sql),
     /// Publish rows from a file or from stdin
@@ -72,17 +79,52 @@ pub(crate) enum Command {
 }
 
 impl Args {
-    /// Exits with status 2 on wrong usage.
+    /// Exits with status 2 on wrong usage, be it in a flag, a variable or a file of settings.
     pub(crate) fn from_command_line() -> Self {
-        Self::read(std::env::args_os()).unwrap_or_else(|error| error.exit())
+        Self::read(env::args_os().collect(), &env::vars_os().collect())
+            .unwrap_or_else(|error| error.exit())
+    }
+
+    pub(crate) fn parser() -> clap::Command {
+        fn adapt(command: clap::Command) -> clap::Command {
+            let name = command.get_name().to_owned();
+            let command = match &*name {
+                "check" => command.mut_subcommands(|role| {
+                    let about = format!("Check the settings of `{}`", role.get_name());
+                    adapt(role).about(about)
+                }),
+                name if serve::Role::has_subcommand(name) => settings::configurable(command),
+                _ => command,
+            };
+            let hidden = Arg::new("server").long("server").hide(true);
+            if SERVERS.contains(&&*name) { command.arg(hidden) } else { command }
+        }
+        Self::command().mut_subcommands(adapt)
+    }
+
+    pub(crate) fn read(
+        mut line: Vec<OsString>,
+        environment: &Environment,
+    ) -> Result<Self, clap::Error> {
+        // Clap would put variables on a level with flags, so a server's are left to its settings.
+        let mut layered = Self::parser().mut_args(|option| option.env(None));
+        // What a server's line lacks may be in its other layers.
+        let given = layered.clone().ignore_errors(true).try_get_matches_from(&line);
+        layered.build();
+        let Some((server, given)) = given.as_ref().ok().and_then(|it| find_server(&layered, it))
+        else {
+            return Self::parse_with(Self::parser(), line);
+        };
+        let settings = Settings::gather(server, given, environment).map_err(|error| {
+            let message = printable(&format!("{error:#}")).into_owned();
+            clap::Error::raw(ErrorKind::InvalidValue, message + "\n")
+        })?;
+        line.extend(settings.flags());
+        Ok(Self { settings, ..Self::parse_with(layered, line)? })
     }
 
     /// `--server` goes anywhere on a client's line, and would do nothing on a server's.
-    fn read(line: impl IntoIterator<Item: Into<OsString> + Clone>) -> Result<Self, clap::Error> {
-        let hidden = Arg::new("server").long("server").hide(true);
-        let mut parser = Self::command().mut_subcommands(|command| {
-            if SERVERS.contains(&command.get_name()) { command.arg(&hidden) } else { command }
-        });
+    fn parse_with(mut parser: clap::Command, line: Vec<OsString>) -> Result<Self, clap::Error> {
         let matches = parser.try_get_matches_from_mut(line)?;
         if let Some(name) = matches.subcommand_name().filter(|name| SERVERS.contains(name))
             && matches.value_source("server") == Some(ValueSource::CommandLine)
@@ -94,12 +136,25 @@ impl Args {
     }
 }
 
+/// The server that a line starts or checks, if any, and the flags that it is given.
+fn find_server<'a>(
+    parser: &'a clap::Command,
+    matches: &'a ArgMatches,
+) -> Option<(&'a clap::Command, &'a ArgMatches)> {
+    let (name, matches) = matches.subcommand()?;
+    let command = parser.find_subcommand(name)?;
+    match name {
+        "check" => find_server(command, matches),
+        _ => serve::Role::has_subcommand(name).then_some((command, matches)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn read(line: &str) -> Result<Args, clap::Error> {
-        Args::read(line.split(' '))
+        Args::read(line.split(' ').map(Into::into).collect(), &Environment::default())
     }
 
     #[test]
@@ -116,7 +171,11 @@ mod tests {
     #[test]
     fn a_server_refuses_the_clients_option() {
         assert!(read("streamgrid up --memory").is_ok());
-        for line in ["streamgrid up --server a:1", "streamgrid --server a:1 demo"] {
+        for line in [
+            "streamgrid up --server a:1",
+            "streamgrid --server a:1 demo",
+            "streamgrid check up --server a:1",
+        ] {
             assert_eq!(read(line).unwrap_err().exit_code(), 2);
         }
     }

@@ -8,7 +8,7 @@ use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 #[derive(Clone, Copy, Debug, Args)]
 pub(crate) struct Logs {
     /// How to write the log. RUST_LOG sets its level
-    #[arg(long, value_name = "FORMAT", env = "STREAMGRID_LOG_FORMAT", default_value = "text")]
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
 }
 

@@ -18,6 +18,7 @@ mod sample;
 mod scrape;
 mod serve;
 mod server;
+mod settings;
 mod signals;
 mod sql;
 mod status;
@@ -57,9 +58,7 @@ fn main() -> ExitCode {
 
 fn start(args: Args) -> Result<Done> {
     let server = match &args.command {
-        Command::Up(it) => Some(it.logs),
-        Command::Registry(it) => Some(it.logs),
-        Command::Node(it) => Some(it.logs),
+        Command::Serve(role) => Some(role.logs()),
         _ => None,
     };
     logs::install(server);
@@ -76,16 +75,15 @@ fn start(args: Args) -> Result<Done> {
     result
 }
 
-async fn run(Args { server, command }: Args) -> Result<Done> {
+async fn run(Args { server, command, settings }: Args) -> Result<Done> {
     match command {
         Command::Publish(command) => return command.run(&server).await,
         Command::Agent(command) => return command.run(&server).await,
         Command::Scrape(command) => return command.run(&server).await,
         Command::Subscribe(command) => return command.run(&server).await,
         Command::Query(command) => return command.run(&server).await,
-        Command::Up(command) => command.run(&server).await?,
-        Command::Registry(command) => command.run(&server).await?,
-        Command::Node(command) => command.run(&server).await?,
+        Command::Serve(role) => role.run(&server, &settings).await?,
+        Command::Check(role) => role.check(&server, &settings)?,
         Command::Demo(command) => command.run().await?,
         Command::Sql(command) => command.run(&server).await?,
         Command::Explain(command) => command.run(&server).await?,

@@ -1,22 +1,36 @@
-//! `up`, `registry` and `node`.
+//! `up`, `registry` and `node`, and `check` of each.
 
+mod launch;
 mod security;
 mod storage;
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
-use clap::Args;
+use clap::{Args, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use streamgrid_node::{NodeConfig, RegistryConfig, Security, Server, StartError};
+use streamgrid_model::sql::MAX_NAME_BYTES;
+use streamgrid_node::{NodeConfig, RegistryConfig, Security};
 
 use crate::{
     logs::Logs,
-    output::print,
+    output::{note, print},
     server::{self, DEFAULT_NODE},
+    settings::Settings,
     signals::Signals,
 };
+use launch::Launch;
 use security::{NodeSecurity, RegistrySecurity};
 use storage::{CatalogStorage, Storage};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Role {
+    /// Run a registry and a node in one process
+    Up(Up),
+    /// Run a registry, which holds the schema and makes the plans
+    Registry(Registry),
+    /// Run a node, which hosts producers, republishers and consumers
+    Node(Node),
+}
 
 #[derive(Debug, Args)]
 pub(crate) struct Up {
@@ -25,7 +39,7 @@ pub(crate) struct Up {
     #[command(flatten)]
     security: RegistrySecurity,
     #[command(flatten)]
-    pub(crate) logs: Logs,
+    logs: Logs,
 }
 
 #[derive(Debug, Args)]
@@ -40,7 +54,7 @@ pub(crate) struct Registry {
     #[command(flatten)]
     security: RegistrySecurity,
     #[command(flatten)]
-    pub(crate) logs: Logs,
+    logs: Logs,
 }
 
 #[derive(Debug, Args)]
@@ -53,13 +67,13 @@ pub(crate) struct Node {
     #[command(flatten)]
     security: NodeSecurity,
     #[command(flatten)]
-    pub(crate) logs: Logs,
+    logs: Logs,
 }
 
 #[derive(Debug, Args)]
 struct NodeOptions {
     /// The node's name in the grid [default: as at its last start, or else its advertised address]
-    #[arg(long)]
+    #[arg(long, value_parser = node_name)]
     name: Option<String>,
     /// Where to listen; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_NODE)]
@@ -67,9 +81,9 @@ struct NodeOptions {
     /// Where other nodes reach this one [default: where it listens]
     #[arg(long, value_name = "ADDR")]
     advertise: Option<String>,
-    /// The most memory that one query or subscription may hold, such as 64MiB or 2GiB [default: 512MiB]
-    #[arg(long, value_name = "SIZE", value_parser = query_memory)]
-    query_memory: Option<usize>,
+    /// The most memory that one query or subscription may hold, such as 64MiB or 2GiB
+    #[arg(long, value_name = "SIZE", value_parser = query_memory, default_value = "512MiB")]
+    query_memory: usize,
     /// Let line protocol and Prometheus remote write create the tables and columns that they need
     #[arg(long)]
     auto_create: bool,
@@ -85,6 +99,13 @@ struct Names {
     /// names in --listen and --advertise need none
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = host_name)]
     allow_host: Vec<String>,
+}
+
+fn node_name(text: &str) -> Result<String, String> {
+    if !(1..=MAX_NAME_BYTES).contains(&text.len()) || text.contains(char::is_control) {
+        return Err(format!("a name has 1 to {MAX_NAME_BYTES} bytes, and no control characters"));
+    }
+    Ok(text.into())
 }
 
 fn host_name(text: &str) -> Result<String, &'static str> {
@@ -103,54 +124,74 @@ fn query_memory(text: &str) -> Result<usize, String> {
     Ok(size.as_u64().try_into().unwrap_or(usize::MAX))
 }
 
-impl Up {
-    pub(crate) async fn run(self, common: &server::Server) -> Result<()> {
-        let security = self.security.into_config(common)?;
-        serve(Server::up(self.node.into_config(security))).await
+impl Role {
+    pub(crate) fn logs(&self) -> Logs {
+        match self {
+            Self::Up(Up { logs, .. })
+            | Self::Registry(Registry { logs, .. })
+            | Self::Node(Node { logs, .. }) => *logs,
+        }
     }
-}
 
-impl Registry {
-    pub(crate) async fn run(self, common: &server::Server) -> Result<()> {
-        let Self { listen, names, storage, security, .. } = self;
-        let (allowed_hosts, security) = (names.allow_host, security.into_config(common)?);
-        let config = RegistryConfig { listen, allowed_hosts, security, ..storage.into_config()? };
-        serve(Server::registry(config)).await
+    pub(crate) async fn run(self, common: &server::Server, settings: &Settings) -> Result<()> {
+        settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        serve(self.prepare(common)?).await
     }
-}
 
-impl Node {
-    pub(crate) async fn run(self, common: &server::Server) -> Result<()> {
-        let security = self.security.into_config(common)?;
-        serve(Server::node(self.node.into_config(security), self.registry)).await
+    /// The settings come first, since they help most when one is wrong.
+    pub(crate) fn check(self, common: &server::Server, settings: &Settings) -> Result<()> {
+        let printed = print(settings.table());
+        settings.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+        self.prepare(common)?;
+        note("the settings are valid");
+        printed
+    }
+
+    /// All of a start that changes nothing, which is all that `check` does.
+    fn prepare(self, common: &server::Server) -> Result<Launch> {
+        let launch = match self {
+            Self::Up(Up { node, security, .. }) => {
+                Launch::Up(node.into_config(security.into_config(common)?))
+            }
+            Self::Registry(Registry { listen, names, storage, security, .. }) => {
+                let (allowed_hosts, security) = (names.allow_host, security.into_config(common)?);
+                let stored = storage.into_config()?;
+                Launch::Registry(RegistryConfig { listen, allowed_hosts, security, ..stored })
+            }
+            Self::Node(Node { registry, node, security, .. }) => {
+                let config = node.into_config(security.into_config(common)?);
+                Launch::Node { config, registries: registry }
+            }
+        };
+        launch.check()?;
+        Ok(launch)
     }
 }
 
 impl NodeOptions {
     fn into_config(self, security: Security) -> NodeConfig {
         let Self { name, listen, advertise, query_memory, auto_create, names, storage } = self;
-        let default = NodeConfig::default();
         NodeConfig {
             name,
             listen,
             advertise,
             data: storage.directory(),
-            query_memory: query_memory.unwrap_or(default.query_memory),
+            query_memory,
             allowed_hosts: names.allow_host,
             auto_create,
             security,
-            ..default
+            ..NodeConfig::default()
         }
     }
 }
 
-async fn serve(start: impl Future<Output = Result<Server, StartError>>) -> Result<()> {
+async fn serve(launch: Launch) -> Result<()> {
     // Each agent is a socket, and the usual soft limit is 1,024. If this fails, that limit stays.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let mut signals = Signals::install()?;
     let server = tokio::select! {
-        server = start => server?,
+        server = launch.start() => server?,
         () = signals.next() => return Ok(()),
     };
     if let Err(error) = print(format_args!("listening on {}\n", server.address())) {

@@ -30,6 +30,7 @@ mod resume;
 mod retention;
 mod schema;
 mod servers;
+mod settings;
 mod shell;
 mod sql;
 mod status;
