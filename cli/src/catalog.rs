@@ -1,13 +1,119 @@
 //! `catalog`: copies of the registry's records.
 
-use anyhow::Result;
-use clap::Subcommand;
+use std::{
+    fs,
+    io::{self, IsTerminal, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use clap::{ArgGroup, Args, Subcommand};
+use streamgrid_node::CatalogPlace;
+use streamgrid_registry::{Census, Export};
+use tempfile::NamedTempFile;
+
+use crate::{etcd::EtcdOptions, output::note};
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Catalog {}
+pub(crate) enum Catalog {
+    /// Write the catalog of a stopped registry, or the one in etcd, to a file
+    Export(Transfer),
+    /// Fill an empty data directory or prefix in etcd from such a file
+    Import(Transfer),
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("place").args(["data", "etcd"]).required(true))]
+pub(crate) struct Transfer {
+    /// The copy; - is standard input or output
+    file: PathBuf,
+    /// The registry's data directory
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    etcd: EtcdOptions,
+}
 
 impl Catalog {
     pub(crate) async fn run(self) -> Result<()> {
-        match self {}
+        match self {
+            Self::Export(transfer) => transfer.export().await,
+            Self::Import(transfer) => transfer.import().await,
+        }
     }
+}
+
+impl Transfer {
+    async fn export(self) -> Result<()> {
+        let (place, name) = self.place()?;
+        let failed = || format!("cannot export from {name}");
+        let bytes = place.export().await.with_context(failed)?;
+        // A copy that cannot be imported must not take the place of one that can.
+        let export = Export::decode(&bytes).with_context(failed)?;
+        save(&self.file, &bytes)
+            .with_context(|| format!("cannot write {}", self.file.display()))?;
+        note(format_args!("exported {}", summary(export.census())));
+        Ok(())
+    }
+
+    async fn import(self) -> Result<()> {
+        let (place, name) = self.place()?;
+        let export =
+            load(&self.file).with_context(|| format!("cannot import {}", self.file.display()))?;
+        place.import(&export).await.with_context(|| format!("cannot import into {name}"))?;
+        note(format_args!("imported {}", summary(export.census())));
+        Ok(())
+    }
+
+    /// With what to call it.
+    fn place(&self) -> Result<(CatalogPlace, String)> {
+        if let Some(etcd) = self.etcd.config()? {
+            let name = format!("{} in etcd", etcd.prefix());
+            return Ok((CatalogPlace::Etcd(etcd), name));
+        }
+        let data = self.data.clone().context("give --data or --etcd")?;
+        let name = data.display().to_string();
+        Ok((CatalogPlace::Data(data), name))
+    }
+}
+
+fn load(file: &Path) -> Result<Export> {
+    let mut bytes = Vec::new();
+    if file == "-" {
+        io::stdin().read_to_end(&mut bytes)?;
+    } else {
+        bytes = fs::read(file)?;
+    }
+    Ok(Export::decode(&bytes)?)
+}
+
+/// Replaces the file once the copy is whole. Only its owner may read it, since it has the tokens' hashes.
+fn save(file: &Path, bytes: &[u8]) -> Result<()> {
+    if file == "-" {
+        let mut stdout = io::stdout();
+        if stdout.is_terminal() {
+            bail!("an export is not text; name a file, or redirect the output");
+        }
+        return Ok(stdout.write_all(bytes).and_then(|()| stdout.flush())?);
+    }
+    if fs::symlink_metadata(file).is_ok_and(|found| !found.is_file()) {
+        bail!("it is not a regular file");
+    }
+    let directory = file.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+    let folder = fs::File::open(directory)?;
+    let mut draft = NamedTempFile::new_in(directory)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(file).map_err(|failure| failure.error)?;
+    Ok(folder.sync_all()?)
+}
+
+fn summary(&Census { tables, nodes, producers, republishers, .. }: &Census) -> String {
+    let counts = [
+        (tables, "table"),
+        (nodes, "node"),
+        (producers, "producer"),
+        (republishers, "republisher"),
+    ];
+    counts.map(|(n, noun)| format!("{n} {noun}{}", if n == 1 { "" } else { "s" })).join(", ")
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod collect;
 mod completions;
 mod demo;
+mod etcd;
 mod explain;
 mod logs;
 mod output;

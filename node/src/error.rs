@@ -60,6 +60,9 @@ pub enum StartError {
     /// A log in the data directory cannot be read.
     #[error("{0}")]
     Log(String),
+    /// etcd cannot be used as it is given.
+    #[error(transparent)]
+    Etcd(io::Error),
     /// The registry will not have this node.
     #[error("the registry refuses this node: {0}")]
     Refused(String),

@@ -52,6 +52,7 @@ pub(crate) async fn keep(
             }
         };
         drop(updates);
+        host.registries.detached();
         if host.outbox.detach() {
             return;
         }
@@ -69,20 +70,26 @@ pub(crate) async fn keep(
                     return;
                 }
             };
-        tracing::info!("attached to the registry again");
+        tracing::info!(address = host.registries.address(), "attached to the registry again");
         updates = session;
     }
 }
 
-/// Tries the registry's addresses in turn, until one answers or an error `is_final`.
+/// Tries whichever registry leads, until it answers or an error `is_final`.
 async fn attach(
     host: &Arc<Host>,
     is_final: impl Fn(&Status) -> bool,
 ) -> Result<Streaming<Update>, Status> {
     let (mut pause, mut last) = (FIRST_RETRY, String::new());
     loop {
-        let attempt = timeout(LEASE, attend(host)).await;
-        match attempt.unwrap_or_else(|_| Err(host.registries.unreachable("no answer"))) {
+        let leader = host.registries.find_leader().await;
+        let is_found = leader.is_ok();
+        let attempt = async {
+            leader?;
+            let session = timeout(LEASE, attend(host)).await;
+            session.unwrap_or_else(|_| Err(host.registries.unreachable("no answer")))
+        };
+        match attempt.await {
             Err(status) if !is_final(&status) => {
                 if last != status.message() {
                     last = status.message().to_owned();
@@ -91,9 +98,11 @@ async fn attach(
             }
             outcome => return outcome,
         }
-        host.registries.try_next();
-        sleep(pause).await;
-        pause = LAST_RETRY.min(pause * 2);
+        // A search takes its own time.
+        if is_found {
+            sleep(pause).await;
+            pause = LAST_RETRY.min(pause * 2);
+        }
     }
 }
 
@@ -107,6 +116,7 @@ async fn attend(host: &Arc<Host>) -> Result<Streaming<Update>, Status> {
     let mut updates = response.map_err(|status| host.registries.explain(status))?.into_inner();
     apply_next(host, &mut updates).await?;
     host.outbox.attach();
+    host.registries.attached();
     Ok(updates)
 }
 

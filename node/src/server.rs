@@ -34,7 +34,7 @@ use crate::{
     registries::Registries,
     service::Service,
 };
-pub use catalog::RegistryConfig;
+pub use catalog::{CatalogPlace, RegistryConfig};
 pub use config::{NodeConfig, Security};
 
 /// How long a stopping node waits for subscribers to read what it holds.

@@ -63,6 +63,13 @@ pub(crate) enum Error {
     TooHard,
     #[error("the registry cannot write its catalog, and has changed nothing: {0}")]
     Store(Arc<io::Error>),
+    #[error(
+        "the change may or may not have been made, since the registry has stopped leading: {0}"
+    )]
+    InDoubt(io::Error),
+    #[cfg(feature = "etcd")]
+    #[error("this registry is on standby: {0}")]
+    Standby(String),
     #[error("the registry is stopping")]
     Stopping,
 }
@@ -122,7 +129,11 @@ impl From<Error> for Status {
                 | io::ErrorKind::FileTooLarge => Code::ResourceExhausted,
                 _ => Code::Unavailable,
             },
-            Error::NodeAway(_) | Error::NoNodes | Error::Stopping => Code::Unavailable,
+            #[cfg(feature = "etcd")]
+            Error::Standby(_) => Code::Unavailable,
+            Error::NodeAway(_) | Error::NoNodes | Error::InDoubt(_) | Error::Stopping => {
+                Code::Unavailable
+            }
             Error::NodeReplaced(_)
             | Error::IsAStream { .. }
             | Error::NotAStream(_)

@@ -5,20 +5,26 @@ mod commit;
 mod errands;
 mod nodes;
 mod role;
+#[cfg(feature = "etcd")]
+mod terms;
 #[cfg(test)]
 mod tests;
 
-use std::{io, path::Path, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
+use streamgrid_stream::blocking;
 use tokio::{
     sync::{Notify, RwLock, watch},
     time::{MissedTickBehavior, interval, timeout},
 };
+use tonic::Status;
 
 use crate::{
+    EtcdConfig,
     catalog::{Catalog, Census, TICK},
-    store::{FileStore, NoStore, Store},
+    export::Exporter,
+    store::{FileStore, MemoryStore, Store, damaged},
 };
 use commit::Writer;
 use errands::Errands;
@@ -35,6 +41,8 @@ pub struct Registry {
     writer: Arc<Mutex<Writer>>,
     errands: Arc<Errands>,
     role: watch::Sender<Role>,
+    #[cfg(feature = "etcd")]
+    seat: Option<Arc<terms::Seat>>,
     changed: Arc<Notify>,
     hurry: Arc<Notify>,
 }
@@ -42,7 +50,7 @@ pub struct Registry {
 /// An empty registry that keeps its catalog in memory.
 impl Default for Registry {
     fn default() -> Self {
-        Self::start(Catalog::default(), Box::new(NoStore))
+        Self::start(Catalog::default(), Box::new(MemoryStore::default()))
     }
 }
 
@@ -64,12 +72,18 @@ impl Registry {
         })
     }
 
+    /// One of several registries that share a catalog in etcd, to which it is known by `name`. It is on
+    /// standby until [`run`](Self::run) wins it an election. Fails in a build without the feature `etcd`.
+    #[cfg_attr(not(feature = "etcd"), expect(unused_variables))]
+    pub fn replicated(config: &EtcdConfig, name: String) -> io::Result<Self> {
+        #[cfg(not(feature = "etcd"))]
+        return Err(crate::storage::no_etcd());
+        #[cfg(feature = "etcd")]
+        Self::seated(config, name)
+    }
+
     fn load(mut store: Box<dyn Store>) -> io::Result<Self> {
-        let mut catalog = Catalog::default();
-        store.load(&mut |value| {
-            catalog.load(value).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
-        })?;
-        Ok(Self::start(catalog, store))
+        Ok(Self::start(load(&mut *store)?, store))
     }
 
     fn start(mut catalog: Catalog, mut store: Box<dyn Store>) -> Self {
@@ -78,12 +92,18 @@ impl Registry {
         if let Err(error) = store.write(&catalog.draft().writes()) {
             tracing::warn!(%error, "cannot write the catalog");
         }
+        Self::new(catalog, Writer::new(store), Role::Sole)
+    }
+
+    fn new(catalog: Catalog, writer: Writer, role: Role) -> Self {
         Self {
             catalog: Arc::new(Mutex::new(catalog)),
             gate: Arc::default(),
-            writer: Arc::new(Mutex::new(Writer::new(store))),
+            writer: Arc::new(Mutex::new(writer)),
             errands: Arc::default(),
-            role: watch::Sender::new(Role::Leading),
+            role: watch::Sender::new(role),
+            #[cfg(feature = "etcd")]
+            seat: None,
             changed: Arc::default(),
             hurry: Arc::default(),
         }
@@ -91,25 +111,40 @@ impl Registry {
 
     /// Keeps the leases until `stop` is ready or it is dropped, and then ends the nodes' sessions.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let running = Running(self);
-        let registry = &running.0;
-        let mut ticks = interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let keep_house = async {
-            loop {
-                tokio::select! {
-                    biased;
-                    _ = ticks.tick() => registry.note(Catalog::tick),
-                    () = registry.hurry.notified() => {}
-                }
-                registry.turn().await.keep_house();
-            }
-        };
+        let Running(registry) = &Running(self);
+        #[cfg(feature = "etcd")]
+        if let Some(seat) = &registry.seat {
+            return registry.serve_terms(seat, stop).await;
+        }
         tokio::select! {
             biased;
             () = stop => {}
-            () = keep_house => {}
+            _ = registry.keep_house() => {}
         }
+    }
+
+    async fn keep_house(&self) -> Infallible {
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                biased;
+                _ = ticks.tick() => self.note(Catalog::tick),
+                () = self.hurry.notified() => {}
+            }
+            self.turn().await.keep_house();
+        }
+    }
+
+    /// A copy of the catalog as it is stored, which [`Export::decode`](crate::Export::decode) reads. Changes
+    /// wait until it is made.
+    pub fn export(&self) -> Result<Vec<u8>, Status> {
+        self.check_leading()?;
+        blocking(|| {
+            Exporter::copy(self.writer.lock().store()?).map_err(|error| {
+                Status::unavailable(format!("the registry cannot read its catalog: {error}"))
+            })
+        })
     }
 
     /// The size of the grid.
@@ -148,13 +183,20 @@ impl Registry {
     }
 }
 
+/// The catalog that a store holds, which has yet to be started.
+fn load(store: &mut dyn Store) -> io::Result<Catalog> {
+    let mut catalog = Catalog::default();
+    store.load(&mut |_, value| catalog.load(value).map_err(damaged))?;
+    Ok(catalog)
+}
+
 /// Stops the registry when it is dropped, though connections may still hold clones of it.
 struct Running(Registry);
 
 impl Drop for Running {
     fn drop(&mut self) {
         self.0.role.send_replace(Role::Stopped);
-        self.0.writer.lock().close();
+        *self.0.writer.lock() = Writer::default();
         self.0.note(Catalog::detach_all);
     }
 }

@@ -8,10 +8,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod catalog;
 mod chaos;
 mod clients;
 mod console;
 mod counters;
+#[cfg(feature = "etcd")]
+mod etcd;
 mod faults;
 mod files;
 mod flow;

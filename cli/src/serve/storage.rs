@@ -6,6 +6,8 @@ use anyhow::Result;
 use clap::Args;
 use streamgrid_node::RegistryConfig;
 
+use crate::etcd::EtcdOptions;
+
 #[derive(Debug, Args)]
 pub(super) struct Storage {
     /// The data directory, which no other server may use
@@ -18,9 +20,12 @@ pub(super) struct Storage {
 
 /// The same, for a registry.
 #[derive(Debug, Args)]
+#[command(mut_arg("memory", |memory| memory.conflicts_with("etcd")))]
 pub(super) struct CatalogStorage {
     #[command(flatten)]
     local: Storage,
+    #[command(flatten)]
+    etcd: EtcdOptions,
 }
 
 impl Storage {
@@ -32,6 +37,7 @@ impl Storage {
 impl CatalogStorage {
     /// Sets what concerns storage.
     pub(super) fn into_config(self) -> Result<RegistryConfig> {
-        Ok(RegistryConfig { data: self.local.directory(), ..RegistryConfig::default() })
+        let (data, etcd) = (self.local.directory(), self.etcd.config()?);
+        Ok(RegistryConfig { data, etcd, ..RegistryConfig::default() })
     }
 }

@@ -2,21 +2,22 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use streamgrid_stream::blocking;
 use tokio::{sync::RwLockWriteGuard, time::Instant};
 
 use super::Registry;
 use crate::{
     catalog::{Catalog, Draft},
     error::Error,
-    store::Store,
+    store::{InDoubt, Store},
 };
 
 /// For how long changes are refused untried after a failed write, at the least.
 const REST: Duration = Duration::from_millis(500);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Writer {
-    /// Absent once the registry has stopped.
+    /// Absent on standby, and once the registry has stopped.
     store: Option<Box<dyn Store>>,
     /// The last write failed, and the next is not tried before then.
     failure: Option<(Arc<io::Error>, Instant)>,
@@ -27,23 +28,24 @@ impl Writer {
         Self { store: Some(store), failure: None }
     }
 
-    pub(super) fn close(&mut self) {
-        self.store = None;
+    pub(super) fn store(&mut self) -> Result<&mut (dyn Store + 'static), Error> {
+        self.store.as_deref_mut().ok_or(Error::Stopping)
     }
 
     fn write(&mut self, draft: &Draft) -> Result<(), Error> {
-        let store = self.store.as_mut().ok_or(Error::Stopping)?;
         let began = Instant::now();
-        match &self.failure {
-            _ if draft.is_empty() => return Ok(()),
-            Some((error, until)) if began < *until => return Err(Error::Store(error.clone())),
-            _ => {}
+        if let Some((error, _)) = self.failure.as_ref().filter(|(_, until)| began < *until) {
+            return Err(Error::Store(error.clone()));
         }
-        let Err(error) = store.write(&draft.writes()).map_err(Arc::new) else {
-            if self.failure.take().is_some() {
-                tracing::info!("the catalog can be written again");
+        let error = match self.store()?.write(&draft.writes()) {
+            Ok(()) => {
+                if self.failure.take().is_some() {
+                    tracing::info!("the catalog can be written again");
+                }
+                return Ok(());
             }
-            return Ok(());
+            Err(error) if InDoubt::is(&error) => return Err(Error::InDoubt(error)),
+            Err(error) => Arc::new(error),
         };
         if self.failure.is_none() {
             tracing::error!(%error, "cannot write the catalog; changes are refused");
@@ -73,12 +75,13 @@ impl Turn<'_> {
         &self,
         decide: impl FnOnce(&Catalog, &mut Draft) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let catalog = self.registry.catalog.lock();
+        let catalog = self.registry.led_catalog()?;
         let mut draft = catalog.draft();
         let decision = decide(&catalog, &mut draft)?;
         drop(catalog);
-        self.registry.writer.lock().write(&draft)?;
         if !draft.is_empty() {
+            // An export may have the store.
+            blocking(|| self.registry.writer.lock()).write(&draft)?;
             self.registry.note(|catalog| catalog.apply(draft));
         }
         Ok(decision)

@@ -45,11 +45,12 @@ impl Attachment {
     }
 
     async fn tell(&self, updates: &mpsc::Sender<Update>) {
-        let Registry { catalog, gate, .. } = &self.registry;
+        let Self { registry, session } = self;
         while let Ok(room) = updates.reserve().await {
-            poll_fn(|context| catalog.lock().poll_news(&self.session, context)).await;
-            let _no_draft_is_open = gate.read().await;
-            let Some(update) = catalog.lock().take_update(&self.session) else { return };
+            poll_fn(|context| registry.catalog.lock().poll_news(session, context)).await;
+            let _no_draft_is_open = registry.gate.read().await;
+            let update = registry.led_catalog().ok().and_then(|mut it| it.take_update(session));
+            let Some(update) = update else { return };
             room.send(update);
         }
     }
@@ -82,6 +83,7 @@ impl RegistryService for Registry {
         &self,
         request: Request<Streaming<Report>>,
     ) -> Result<Response<Self::AttendStream>, Status> {
+        self.check_leading()?;
         let mut reports = request.into_inner();
         let session = self.attach(reports.message().await?.unwrap_or_default()).await?;
         tracing::info!(node = session.node, "attached");
@@ -96,7 +98,7 @@ impl RegistryService for Registry {
         &self,
         request: Request<RegisterRequest>,
     ) -> Result<Response<Hosted>, Status> {
-        let table = self.catalog.lock().table(&request.get_ref().table)?.clone();
+        let table = self.led_catalog()?.table(&request.get_ref().table)?.clone();
         let registration = Registration::new(request.into_inner(), &table)?;
         self.errand(Errand::Register(registration)).await.map(Response::new)
     }
@@ -115,13 +117,13 @@ impl RegistryService for Registry {
         request: Request<FindProducersRequest>,
     ) -> Result<Response<FindProducersResponse>, Status> {
         let _no_draft_is_open = self.gate.read().await;
-        Ok(Response::new(self.catalog.lock().find_producers(request.get_ref())?))
+        Ok(Response::new(self.led_catalog()?.find_producers(request.get_ref())?))
     }
 
     async fn find_holders(
         &self,
         request: Request<FindHoldersRequest>,
     ) -> Result<Response<FindHoldersResponse>, Status> {
-        Ok(Response::new(self.catalog.lock().find_holders(request.get_ref())?))
+        Ok(Response::new(self.led_catalog()?.find_holders(request.get_ref())?))
     }
 }

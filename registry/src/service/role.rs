@@ -1,20 +1,34 @@
 //! Whether this registry is the one that decides.
 
+use parking_lot::MutexGuard;
 use tonic::Status;
 
 use super::Registry;
-use crate::error::Error;
+#[cfg(feature = "etcd")]
+use crate::store::etcd::Term;
+use crate::{catalog::Catalog, error::Error};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) enum Role {
-    Leading,
+    /// No other has its store.
+    Sole,
+    /// It leads until the term ends, which it may have done unnoticed.
+    #[cfg(feature = "etcd")]
+    Elected(Term),
+    /// With the reason.
+    #[cfg(feature = "etcd")]
+    Standby(String),
     Stopped,
 }
 
 impl Role {
     pub(super) fn check(&self) -> Result<(), Error> {
         match self {
-            Self::Leading => Ok(()),
+            Self::Sole => Ok(()),
+            #[cfg(feature = "etcd")]
+            Self::Elected(term) => term.check().map_err(Error::Standby),
+            #[cfg(feature = "etcd")]
+            Self::Standby(why) => Err(Error::Standby(why.clone())),
             Self::Stopped => Err(Error::Stopping),
         }
     }
@@ -29,5 +43,17 @@ impl Registry {
     /// Waits until this is the registry that decides.
     pub async fn leading(&self) {
         _ = self.role.subscribe().wait_for(|role| role.check().is_ok()).await;
+    }
+
+    /// Waits until this is not the registry that decides.
+    pub async fn not_leading(&self) {
+        _ = self.role.subscribe().wait_for(|role| role.check().is_err()).await;
+    }
+
+    /// The catalog, if it is the leader's. A standby's has only the tokens, and would deny all else.
+    pub(super) fn led_catalog(&self) -> Result<MutexGuard<'_, Catalog>, Error> {
+        let catalog = self.catalog.lock();
+        self.role.borrow().check()?;
+        Ok(catalog)
     }
 }

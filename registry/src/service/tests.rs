@@ -12,7 +12,7 @@ use tonic::{Code, Request, Status};
 use uuid::Uuid;
 
 use super::*;
-use crate::store::Write;
+use crate::store::{Visitor, Write};
 
 #[derive(Debug, Default)]
 struct Disk {
@@ -21,7 +21,7 @@ struct Disk {
 }
 
 impl Store for Arc<Disk> {
-    fn load(&mut self, _: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    fn load(&mut self, _: &mut Visitor<'_>) -> io::Result<()> {
         Ok(())
     }
 
@@ -36,7 +36,7 @@ impl Store for Arc<Disk> {
 
 impl Registry {
     /// Adds the table `t` and the node `a`.
-    async fn furnish(&self) {
+    pub(super) async fn furnish(&self) {
         let sql = "CREATE TABLE t (n INT)".into();
         self.execute(Request::new(v1::ExecuteRequest { sql })).await.unwrap();
         let (name, instance) = ("a".into(), Uuid::max().into());
@@ -44,7 +44,7 @@ impl Registry {
         self.attach(peer::Report { hello, ..Default::default() }).await.unwrap();
     }
 
-    async fn produce(&self, n: usize) -> Result<(), Status> {
+    pub(super) async fn produce(&self, n: usize) -> Result<(), Status> {
         let table: Uuid = self.catalog.lock().find_table("t")?.id.parse().unwrap();
         let request = peer::RegisterRequest {
             node: "a".into(),

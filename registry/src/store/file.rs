@@ -10,7 +10,7 @@ use std::{
 use redb::{Builder, Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 use streamgrid_stream::blocking;
 
-use super::{Store, Write};
+use super::{Store, Visitor, Write};
 
 const RECORDS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("records");
 
@@ -99,14 +99,15 @@ impl FileStore {
 }
 
 impl Store for FileStore {
-    fn load(&mut self, visit: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    fn load(&mut self, visit: &mut Visitor<'_>) -> io::Result<()> {
         let read = || {
             let table = match self.database()?.begin_read()?.open_table(RECORDS) {
                 Err(TableError::TableDoesNotExist(_)) => return Ok(()),
                 table => table?,
             };
             for entry in table.iter()? {
-                visit(entry?.1.value())?;
+                let (key, value) = entry?;
+                visit(key.value(), value.value())?;
             }
             Ok(())
         };

@@ -65,7 +65,7 @@ fn put(key: &str, value: &str) -> Write {
 
 fn values(store: &mut FileStore) -> io::Result<Vec<String>> {
     let mut values = Vec::new();
-    store.load(&mut |value| {
+    store.load(&mut |_, value| {
         values.push(String::from_utf8_lossy(value).into_owned());
         Ok(())
     })?;
