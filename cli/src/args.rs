@@ -13,7 +13,7 @@ use crate::{
     publish, publishers, query, scrape, serve,
     server::Server,
     settings::{self, Environment, Settings},
-    sql, status, subscribe, topology, why,
+    sql, status, subscribe, token, topology, why,
 };
 
 /// The commands that are no node's client.
@@ -71,6 +71,9 @@ pub(crate) enum Command {
     /// List producers, or give up on those that will not come back
     #[command(subcommand)]
     Producer(publishers::Producer),
+    /// Create, revoke or list tokens
+    #[command(subcommand)]
+    Token(token::Token),
     /// Copy the catalog to a file, or from one
     #[command(subcommand)]
     Catalog(catalog::Catalog),

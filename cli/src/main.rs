@@ -24,6 +24,7 @@ mod signals;
 mod sql;
 mod status;
 mod subscribe;
+mod token;
 mod topology;
 mod why;
 
@@ -83,6 +84,7 @@ async fn run(Args { server, command, settings }: Args) -> Result<Done> {
         Command::Scrape(command) => return command.run(&server).await,
         Command::Subscribe(command) => return command.run(&server).await,
         Command::Query(command) => return command.run(&server).await,
+        Command::Token(command) => return command.run(&server).await,
         Command::Serve(role) => role.run(&server, &settings).await?,
         Command::Check(role) => role.check(&server, &settings)?,
         Command::Demo(command) => command.run().await?,

@@ -134,7 +134,9 @@ impl List {
 /// Only a producer's node knows whether an agent has it open.
 fn state(publisher: &Publisher) -> &'static str {
     match (publisher.kind(), publisher.state(), publisher.counters) {
-        (PublisherKind::Producer, PublisherState::Serving, None) => "unreachable",
+        (PublisherKind::Producer, PublisherState::Serving, None) if !publisher.veiled => {
+            "unreachable"
+        }
         (PublisherKind::Producer, PublisherState::Serving, Some(counters)) => {
             if counters.agents > 0 { "open" } else { "closed" }
         }

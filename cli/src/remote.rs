@@ -19,8 +19,10 @@ pub(crate) struct Remote {
 }
 
 fn is_refusal(status: &Status) -> bool {
-    matches!(status.code(), Code::InvalidArgument | Code::NotFound | Code::Unavailable)
-        && transport_failure(status).is_none()
+    matches!(
+        status.code(),
+        Code::InvalidArgument | Code::NotFound | Code::PermissionDenied | Code::Unavailable
+    ) && transport_failure(status).is_none()
 }
 
 impl Remote {
@@ -103,7 +105,11 @@ impl Remote {
         Ok(self.answer(self.admin.clone().remove_producers(request).await)?.names)
     }
 
-    fn answer<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {
+    pub(crate) fn admin(&self) -> AdminServiceClient<Channel> {
+        self.admin.clone()
+    }
+
+    pub(crate) fn answer<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {
         response.map(Response::into_inner).map_err(|status| {
             if let Some(cause) = transport_failure(&status) {
                 anyhow!("lost the connection to {}: {cause}", self.address)

@@ -33,6 +33,12 @@ impl Compiled {
         let query = sql::query(text, schema)?;
         let program = Program::new(&query, mode);
         let program = program.map_err(|refusal| Status::invalid_argument(refusal.to_string()))?;
+        for source in program.sources() {
+            schema.check_scan(&source.table, &source.filter)?;
+        }
+        if let Some(select) = program.as_select() {
+            schema.check_scan(&select.table, &select.filter)?;
+        }
         Ok(Self { program, depends_on_arrival: depends_on_arrival(&query.plan) })
     }
 

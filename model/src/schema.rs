@@ -14,8 +14,8 @@ use std::{
 use uuid::Uuid;
 
 use crate::{
-    DataType, Functions,
-    sql::{SqlError, names},
+    Condition, DataType, Expr, Functions,
+    sql::{SqlError, View, names},
 };
 
 /// The tables, by name and by id, and the functions that this program has registered.
@@ -24,12 +24,46 @@ pub struct Schema {
     by_name: BTreeMap<String, Arc<Table>>,
     by_id: HashMap<Uuid, Arc<Table>>,
     functions: Functions,
+    /// Present if this is only what one caller may see. A table without an entry is open in full.
+    fences: Option<HashMap<Uuid, View>>,
 }
 
 impl Schema {
     /// A schema without tables, whose queries can call these functions.
     pub fn with_functions(functions: Functions) -> Self {
         Self { functions, ..Self::default() }
+    }
+
+    /// The part of a schema that one caller may see: these `tables`, and of each the rows within its
+    /// *fence*, if it has one. Every query over it has the fence as the first condition of each scan.
+    pub fn part(&self, tables: impl IntoIterator<Item = (Arc<Table>, Option<View>)>) -> Self {
+        let (mut part, mut fences) = (Self::with_functions(self.functions.clone()), HashMap::new());
+        for (table, fence) in tables {
+            fences.extend(fence.map(|fence| (table.id, fence)));
+            part.insert(table);
+        }
+        Self { fences: Some(fences), ..part }
+    }
+
+    /// Whether it is a [part](Self::part).
+    pub fn is_part(&self) -> bool {
+        self.fences.is_some()
+    }
+
+    /// What the rows of a table must satisfy to be seen, unless all can be.
+    pub fn fence(&self, table: Uuid) -> Option<&View> {
+        self.fences.as_ref()?.get(&table)
+    }
+
+    /// Refuses a scan whose legs, with this `filter`, would not keep to the fence. Its rows would still be
+    /// fenced by the graph, but its plan, its notices and its watermark would tell of others.
+    pub fn check_scan(&self, table: &Table, filter: &Expr) -> Result<(), SqlError> {
+        match self.fence(table.id) {
+            Some(fence) if !Condition::covering(filter, table).entails(&fence.condition) => {
+                Err(SqlError::past_fence(table))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The registered functions.

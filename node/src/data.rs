@@ -55,6 +55,10 @@ impl DataDir {
         Ok(Self { path: path.to_owned(), lock })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn catalog(&self) -> PathBuf {
         self.path.join("catalog.redb")
     }

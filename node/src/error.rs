@@ -27,9 +27,17 @@ pub enum StartError {
     /// Other machines could read or write everything.
     #[error(
         "{0} can be reached from other machines, which takes both TLS (--tls-cert, --tls-key, --tls-ca) \
-         and --auth; to let anyone on the network read and change everything, give --insecure"
+         and --auth; to do without them all the same, give --insecure"
     )]
     Exposed(SocketAddr),
+    /// The grid cannot be given its first token.
+    #[error("cannot use {} for the admin's token: {cause}", path.display())]
+    AdminToken {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        cause: String,
+    },
     /// The data directory cannot be read or written.
     #[error("cannot use the data directory {}: {cause}", path.display())]
     Data {

@@ -19,6 +19,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use streamgrid_access::Keyring;
 use streamgrid_model::{Functions, Schema, Table};
 use streamgrid_producer::Producers;
 use streamgrid_proto::peer;
@@ -116,6 +117,8 @@ pub(crate) struct Host {
     instance: Uuid,
     pub(crate) registries: Registries,
     peers: Peers,
+    /// The tokens, as the registry last listed them.
+    pub(crate) keyring: Arc<Keyring>,
     seats: Seats,
     refusals: Refusals,
     /// The bytes that each query may hold.
@@ -146,6 +149,7 @@ impl Host {
             instance: streamgrid_stream::new_id(),
             registries,
             peers,
+            keyring: Arc::default(),
             seats: Seats::default(),
             refusals: Refusals::default(),
             query_memory,

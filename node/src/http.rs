@@ -4,6 +4,7 @@ mod console;
 mod error;
 mod export;
 mod exposition;
+mod gate;
 mod guard;
 mod ingest;
 mod json;
@@ -28,6 +29,7 @@ use tonic::Status;
 
 use crate::{listener::FROZEN, service::Service};
 use error::Error;
+pub(crate) use gate::Gate;
 pub(crate) use guard::Guard;
 pub(crate) use subscribe::MAX_ID_BYTES;
 pub(crate) use vitals::Vitals;
@@ -56,11 +58,13 @@ pub(crate) fn of_node(service: Service, auto_create: bool) -> Router {
         .merge(ingest::routes(service, auto_create))
 }
 
-/// Adds what a registry serves too, and puts all the `routes`, gRPC's included, behind the `guard`.
-pub(crate) fn finish(routes: Router, guard: Guard, vitals: Arc<Vitals>) -> Router {
+/// Adds what a registry serves too, and puts all the `routes`, gRPC's included, behind the `guard`
+/// and then the `gate`.
+pub(crate) fn finish(routes: Router, guard: Guard, gate: Gate, vitals: Arc<Vitals>) -> Router {
     routes
         .merge(vitals::routes().with_state(vitals.clone()))
         .fallback(unknown)
+        .layer(middleware::from_fn_with_state(Arc::new(gate), gate::admit))
         .layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit))
         .layer(middleware::from_fn_with_state(vitals, observe))
 }

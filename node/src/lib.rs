@@ -14,5 +14,5 @@ mod server;
 mod service;
 
 pub use error::StartError;
-pub use server::{CatalogPlace, NodeConfig, RegistryConfig, Security, Server};
+pub use server::{AdminToken, CatalogPlace, NodeConfig, RegistryConfig, Security, Server};
 pub use streamgrid_model::{Functions, InvalidFunction, plan::Accumulator};

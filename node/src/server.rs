@@ -1,10 +1,13 @@
 //! Starting and stopping a process's servers.
 
+mod admin_token;
 mod catalog;
 mod config;
 
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
+use streamgrid_access::Keyring;
 use streamgrid_proto::{
     CONNECTION_WINDOW, DESCRIPTORS, Dialer, MAX_FRAME_BYTES, MAX_PEER_BYTES, MAX_REQUEST_BYTES,
     STREAM_WINDOW,
@@ -27,13 +30,14 @@ use crate::{
     StartError, address,
     data::{DataDir, Store},
     host::Host,
-    http::{self, Guard, Vitals},
+    http::{self, Gate, Guard, Vitals},
     lease,
     listener::Listener,
     peers::Peers,
     registries::Registries,
     service::Service,
 };
+pub use admin_token::AdminToken;
 pub use catalog::{CatalogPlace, RegistryConfig};
 pub use config::{NodeConfig, Security};
 
@@ -71,7 +75,9 @@ impl Server {
     pub async fn up(config: NodeConfig) -> Result<Self, StartError> {
         let NodeConfig { listen, data, security, .. } = &config;
         let mut starting = Starting::listen(listen, data.as_deref(), security.clone()).await?;
-        starting.add_registry(&catalog::embedded(starting.server.data.as_ref())?);
+        let registry = catalog::embedded(starting.server.data.as_ref())?;
+        starting.add_registry(&registry);
+        starting.security.token = security.auth.as_ref().map(|_| registry.own_node_token());
         let channel = starting.listener.own_channel(&starting.dialer())?;
         let registries = Registries::own(starting.server.address.to_string(), channel);
         starting.add_node(config, registries)?;
@@ -105,6 +111,26 @@ impl Server {
         }
         self.stop.cancel();
         _ = timeout(LINGER, async { while self.tasks.join_next().await.is_some() {} }).await;
+    }
+
+    /// A registry asks its own catalog about tokens, and a node the last list that it was sent.
+    async fn open_gate(
+        &mut self,
+        security: Security,
+        registry: Option<&Registry>,
+    ) -> Result<Gate, StartError> {
+        let (asks, has_tls) = (security.asks_for_tokens(), security.tls.is_some());
+        let Some((admin, registry)) = security.auth.zip(registry.cloned()) else {
+            let keyring = self.host.as_ref().map(|host| host.keyring.clone()).unwrap_or_default();
+            return Ok(Gate::new(asks.then_some(keyring), None, has_tls));
+        };
+        let provide =
+            admin.provide(registry.clone(), self.data.as_ref().map(DataDir::path)).await?;
+        let keyring = Arc::<Keyring>::default();
+        let gate = Gate::new(Some(keyring.clone()), Some(registry.clone()), has_tls);
+        let upkeep = async move { tokio::join!(provide, registry.keep_updated(&keyring)) };
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(upkeep).map(drop));
+        Ok(gate)
     }
 
     async fn set_health(&self, status: ServingStatus) {
@@ -244,6 +270,7 @@ impl Starting {
     async fn serve(self) -> Result<Server, StartError> {
         let Self { mut server, listener, routes, http, guard, security, registry } = self;
         security.check(server.address)?;
+        let gate = server.open_gate(security, registry.as_ref()).await?;
         server.vitals = Arc::new(Vitals::new(server.host.clone(), registry));
         let routes = routes.routes().into_axum_router().merge(http);
         server.set_health(ServingStatus::NotServing).await;
@@ -257,7 +284,7 @@ impl Starting {
             .http2_max_header_list_size((http::MAX_ID_BYTES + (16 << 10)) as u32)
             // A re-plan can drop many links that were only just opened.
             .http2_max_pending_accept_reset_streams(Some(1 << 14))
-            .add_routes(http::finish(routes, guard, server.vitals.clone()).into());
+            .add_routes(http::finish(routes, guard, gate, server.vitals.clone()).into());
         let serving = listener.serve(router, Box::pin(server.stop.clone().cancelled_owned()));
         server.tasks.spawn(async {
             if let Err(error) = serving.await {

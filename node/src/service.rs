@@ -7,6 +7,7 @@ mod publish;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream::BoxStream};
+use streamgrid_access::Caller;
 use streamgrid_proto::v1::{
     QueryRequest, QueryResponse, SubscribeRequest, SubscribeResponse,
     subscribe_service_server::SubscribeService,
@@ -33,10 +34,12 @@ impl SubscribeService for Service {
     type QueryStream = Responses<QueryResponse>;
 
     async fn query(&self, request: Request<QueryRequest>) -> Answer<Self::QueryStream> {
-        Ok(Response::new(self.host.query(request.into_inner()).await?.boxed()))
+        let caller = Caller::of(&request)?;
+        Ok(Response::new(self.host.query(request.into_inner(), &caller).await?.boxed()))
     }
 
     async fn subscribe(&self, request: Request<SubscribeRequest>) -> Answer<Self::SubscribeStream> {
-        Ok(Response::new(self.host.subscribe(request.into_inner()).await?.boxed()))
+        let caller = Caller::of(&request)?;
+        Ok(Response::new(self.host.subscribe(request.into_inner(), &caller).await?.boxed()))
     }
 }

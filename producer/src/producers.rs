@@ -45,6 +45,8 @@ impl Tally {
 #[derive(Debug, Default)]
 pub(crate) struct State {
     pub(crate) sessions: u64,
+    /// The name of the token that created it, or empty.
+    owner: String,
     /// When it was last seen to have a session.
     open: Timestamp,
     /// It takes no more sessions, and the registry has yet to confirm that it knows.
@@ -162,6 +164,18 @@ impl Producers {
         let first = Position::start_of(first_incarnation.min(self.incarnation));
         self.state(&producer, Span::empty(SpanKind::Rows, Position::ZERO, first), now);
         self.host(producer, first, Timestamp::default(), now);
+    }
+
+    /// Notes the name of the token that created a producer.
+    pub fn set_owner(&self, name: &str, id: Uuid, owner: String) {
+        if let Some(hosted) = self.by_name.get(name).filter(|it| it.producer.id == id) {
+            hosted.state.lock().owner = owner;
+        }
+    }
+
+    /// The same, of the producer with this name. It is empty if there is none.
+    pub fn owner(&self, name: &str) -> String {
+        self.by_name.get(name).map(|hosted| hosted.state.lock().owner.clone()).unwrap_or_default()
     }
 
     /// Continues a track that goes up to `high` into this incarnation. It takes the name of any older

@@ -12,6 +12,7 @@
 //! concerns, and of no others.
 
 mod census;
+mod consult;
 mod departures;
 mod describe;
 mod nodes;
@@ -27,6 +28,7 @@ mod subscribers;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod update;
 
 use std::{
@@ -35,6 +37,7 @@ use std::{
     time::Duration,
 };
 
+use streamgrid_access::Tokens;
 use streamgrid_model::Schema;
 use uuid::Uuid;
 
@@ -51,6 +54,7 @@ pub(crate) use sessions::SessionId;
 use streams::Stream;
 pub(crate) use streams::Unfit;
 use subscribers::Consumer;
+pub(crate) use tokens::TokenError;
 
 /// How often [`Catalog::tick`] is to be called. Leases are counted in ticks, so a registry that was
 /// itself paused does not take every node for dead.
@@ -85,6 +89,7 @@ pub(crate) struct Catalog {
     streams: BTreeMap<Uuid, Stream>,
     consumers: BTreeMap<Uuid, Consumer>,
     departures: Departures,
+    tokens: Tokens,
     /// A node has said something that [`Self::keep_house`] should not leave until the next tick.
     hurried: bool,
 }

@@ -6,7 +6,7 @@ use streamgrid_engine::Refusal;
 use streamgrid_model::{sql::SqlError, wire::Malformed};
 use tonic::{Code, Status};
 
-use crate::catalog::Unfit;
+use crate::catalog::{TokenError, Unfit};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -26,6 +26,8 @@ pub(crate) enum Error {
     Cycle(String),
     #[error(transparent)]
     Unfit(#[from] Unfit),
+    #[error(transparent)]
+    Token(#[from] TokenError),
     #[error("{name} is a stream; {instead}")]
     IsAStream { name: String, instead: &'static str },
     #[error("{0} is a table, not a stream; use DROP TABLE")]
@@ -111,6 +113,7 @@ impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::Sql(error) => return error.into(),
+            Error::Token(ref error) => error.code(),
             Error::Refused(_)
             | Error::Malformed(_)
             | Error::BadName

@@ -18,6 +18,9 @@ pub(crate) struct Limits {
     /// Of all streams' queries, which `SHOW STREAMS` gives in one message.
     pub(crate) stream_bytes: usize,
     pub(crate) subscriptions: usize,
+    pub(crate) tokens: usize,
+    /// Of all tokens' names and grants, which every node is sent.
+    pub(crate) token_bytes: usize,
     /// Legs that would take an update past this follow in the next.
     pub(crate) update_bytes: usize,
 }
@@ -36,6 +39,8 @@ impl Default for Limits {
             streams: 1_000,
             stream_bytes: 2 << 20,
             subscriptions: 100_000,
+            tokens: 10_000,
+            token_bytes: 8 << 20,
             update_bytes: 192 << 20,
         }
     }

@@ -43,6 +43,7 @@ impl Outline {
                 program.sources().iter().map(|it| (it.table.clone(), it.filter.clone())).collect()
             }
         };
+        scans.iter().try_for_each(|(table, filter)| schema.check_scan(table, filter))?;
         let operators = program.explain().lines().map(str::to_owned).collect();
         let waits = once_only.is_empty() && program.as_select().is_none();
         let inputs = scans.iter().enumerate().map(|(scan, (table, filter))| v1::Input {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use streamgrid_node::Security;
+use streamgrid_node::{AdminToken, Security};
 use streamgrid_proto::{
     Secret,
     tls::{Files, Tls},
@@ -15,12 +15,25 @@ use crate::server::Server;
 /// For `up` and `registry`.
 #[derive(Debug, Args)]
 pub(super) struct RegistrySecurity {
+    /// Ask every call for a token. The first start writes the admin's
+    #[arg(long)]
+    auth: bool,
+    /// Where the admin's token is written, or read if the file is there [default: admin.token in the data
+    /// directory]
+    #[arg(long, value_name = "FILE", requires = "auth")]
+    admin_token_file: Option<PathBuf>,
+    /// Take the token `admin` from that file even if the grid has tokens, as when it is lost
+    #[arg(long, requires = "auth")]
+    reset_admin_token: bool,
     #[command(flatten)]
     options: SecurityOptions,
 }
 
 #[derive(Debug, Args)]
 pub(super) struct NodeSecurity {
+    /// Refuse to start without a token of the node's own. A node that has one asks every call for a token
+    #[arg(long)]
+    auth: bool,
     #[command(flatten)]
     options: SecurityOptions,
 }
@@ -41,7 +54,11 @@ struct SecurityOptions {
 
 impl RegistrySecurity {
     pub(super) fn into_config(self, common: &Server) -> Result<Security> {
-        self.options.into_config(common)
+        if let Some(file) = &self.admin_token_file {
+            AdminToken::read(file)?;
+        }
+        let admin = AdminToken { file: self.admin_token_file, reset: self.reset_admin_token };
+        Ok(Security { auth: self.auth.then_some(admin), ..self.options.into_config(common)? })
     }
 }
 
@@ -49,6 +66,11 @@ impl NodeSecurity {
     pub(super) fn into_config(self, common: &Server) -> Result<Security> {
         let malformed = "the token is not one word of ASCII";
         let token = common.token()?.map(|it| Secret::new(&it).context(malformed)).transpose()?;
+        if self.auth && token.is_none() {
+            bail!(
+                "with --auth, a node needs a token in STREAMGRID_TOKEN or --token-file; make one with `streamgrid token create NAME --node`"
+            );
+        }
         Ok(Security { token, ..self.options.into_config(common)? })
     }
 }

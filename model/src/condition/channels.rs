@@ -72,6 +72,14 @@ impl Channels {
         }
     }
 
+    /// Those among them on which `fence` can hold, in words that tell of no others. Past the size limit,
+    /// more of the fence's.
+    pub fn clipped(&self, fence: &Condition, table: &Table) -> Self {
+        let keys = fence.keys(table);
+        let except = self.except.iter().filter_map(|it| it.and(&keys)).collect();
+        Self { within: self.within.and(&keys).unwrap_or(keys), except }
+    }
+
     /// The whole condition of a leg, for people: `filter AND within AND NOT (…)`, less TRUE and
     /// what the rest implies.
     pub fn to_expr(&self, filter: &Expr, table: &Table) -> Expr {

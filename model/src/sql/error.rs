@@ -5,7 +5,7 @@ use std::fmt;
 use sqlparser::tokenizer::Span;
 
 use super::{MAX_DEPTH, names};
-use crate::Schema;
+use crate::{Schema, Table};
 
 /// SQL that was refused.
 ///
@@ -34,6 +34,8 @@ pub enum SqlErrorKind {
     Invalid,
     /// It names a table that the schema does not have.
     UnknownTable,
+    /// It goes beyond the [part](Schema::part) of the schema that the caller may see.
+    Forbidden,
 }
 
 impl SqlError {
@@ -56,12 +58,29 @@ impl SqlError {
     }
 
     pub(crate) fn unknown_table(name: &str, schema: &Schema) -> Self {
-        let error = Self::new(Span::empty(), format!("there is no table {}", names::shown(name)));
-        Self { kind: SqlErrorKind::UnknownTable, ..error }.hint(names::suggestion(
-            name,
-            "tables",
-            schema.names(),
-        ))
+        let shown = names::shown(name);
+        let (kind, message) = match schema.is_part() {
+            false => (SqlErrorKind::UnknownTable, format!("there is no table {shown}")),
+            true => (
+                SqlErrorKind::Forbidden,
+                format!(
+                    "permission denied: there is no table {shown} on which this token allows that"
+                ),
+            ),
+        };
+        let error = Self { kind, ..Self::new(Span::empty(), message) };
+        match schema.iter().len() {
+            0 if schema.is_part() => error,
+            _ => error.hint(names::suggestion(name, "tables", schema.names())),
+        }
+    }
+
+    pub(crate) fn past_fence(table: &Table) -> Self {
+        let message = format!(
+            "the condition on {} is too large to be planned together with this token's",
+            names::shown(&table.name)
+        );
+        Self::new(Span::empty(), message)
     }
 
     pub(super) fn place(&self) -> Span {

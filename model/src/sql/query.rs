@@ -1,6 +1,6 @@
 //! Queries, and bare conditions.
 
-use std::sync::Arc;
+use std::{slice, sync::Arc};
 
 use sqlparser::{
     ast,
@@ -38,8 +38,32 @@ pub fn query(sql: &str, schema: &Schema) -> Result<Query, SqlError> {
     source::with_tokens(sql, |tokens| {
         let mut reader = Reader::new(tokens);
         let (syntax, lifetime) = reader.whole()?;
-        translate::query(&syntax, lifetime, schema, reader.source.whole)
+        let mut query = translate::query(&syntax, lifetime, schema, reader.source.whole)?;
+        fence(&mut query.plan, schema);
+        Ok(query)
     })
+}
+
+/// Puts each table's fence right above its scans. Conditions are tried in order, and one that can fail
+/// never passes an earlier one, so no expression of the user's can fail on a row outside.
+fn fence(plan: &mut Plan, schema: &Schema) {
+    let fence_of = |plan: &Plan| match &plan.operator {
+        Operator::Scan(table) => schema.fence(table.id).map(|fence| &fence.expr),
+        _ => None,
+    };
+    fn conjuncts(condition: &Expr) -> &[Expr] {
+        if let Expr::And(all) = condition { all } else { slice::from_ref(condition) }
+    }
+    let mut pending = vec![plan];
+    while let Some(plan) = pending.pop() {
+        match (&plan.operator, fence_of(plan), plan.inputs.first().and_then(fence_of)) {
+            (_, Some(fence), _) => *plan = plan.clone().filter(fence.clone()),
+            // As in a scan's own condition that has come back from `explain`.
+            (Operator::Filter(own), _, Some(fence))
+                if conjuncts(own).starts_with(conjuncts(fence)) => {}
+            _ => pending.extend(&mut plan.inputs),
+        }
+    }
 }
 
 /// Reads a query that only filters and projects one table.
@@ -48,7 +72,8 @@ pub fn select(sql: &str, schema: &Schema) -> Result<Select, SqlError> {
         let mut reader = Reader::new(tokens);
         let (syntax, lifetime) = reader.whole()?;
         let whole = reader.source.whole;
-        let query = translate::query(&syntax, lifetime, schema, whole)?;
+        let mut query = translate::query(&syntax, lifetime, schema, whole)?;
+        fence(&mut query.plan, schema);
         let select = as_select(query.plan).filter(|_| syntax.tail.is_none() && lifetime.is_none());
         select.ok_or_else(|| SqlError::new(whole, "this takes only SELECT … FROM table WHERE …"))
     })

@@ -15,6 +15,7 @@ impl From<SqlError> for Status {
     fn from(error: SqlError) -> Self {
         match error.kind() {
             SqlErrorKind::Invalid => Self::invalid_argument(error.to_string()),
+            SqlErrorKind::Forbidden => Self::permission_denied(error.to_string()),
             SqlErrorKind::UnknownTable => Self::not_found(error.to_string()),
         }
     }

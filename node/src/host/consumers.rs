@@ -3,6 +3,7 @@
 use std::{collections::HashMap, future::pending, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, Stream, StreamExt, future::select_all, stream};
+use streamgrid_access::Caller;
 use streamgrid_consumer::{Compiled, Subscription, Tap};
 use streamgrid_model::{Schema, Table};
 use streamgrid_proto::{peer, v1};
@@ -45,6 +46,8 @@ pub(super) type TablesInUse = HashMap<Uuid, watch::Sender<()>>;
 /// Takes a subscription's scans off their node when the application hangs up.
 struct Hosted {
     host: Arc<Host>,
+    /// The name of its token.
+    owner: String,
     scans: Vec<Uuid>,
     delivery: Arc<Delivery>,
     _seats: OwnedSemaphorePermit,
@@ -55,7 +58,8 @@ impl Hosted {
     fn enrol(&mut self, Tap { scan, handle, stop }: Tap, name: String) -> Result<(), Status> {
         let (host, id, table) = (&self.host, scan.subscriber, scan.table.clone());
         let filter = scan.filter.sql(&table).to_string();
-        let description = peer::Consumer { name, table: table.id.into(), filter };
+        let description =
+            peer::Consumer { name, table: table.id.into(), filter, owner: self.owner.clone() };
         let role = Role::Consumer { description, stop, delivery: self.delivery.clone() };
         {
             let mut state = host.state.lock();
@@ -83,15 +87,17 @@ impl Host {
     pub(crate) async fn subscribe(
         self: &Arc<Self>,
         request: v1::SubscribeRequest,
+        caller: &Caller,
     ) -> Result<impl Stream<Item = Result<v1::SubscribeResponse, Status>> + use<>, Status> {
-        self.subscribe_in(request, &self.schema()?, None).await
+        self.subscribe_in(request, &caller.readable(self.schema()?), caller.name(), None).await
     }
 
-    /// The same, with the tables as `schema` has them, and perhaps with a `name` for the topology.
+    /// The same, with the tables as `schema` has them. The topology shows it to its `owner`, perhaps by `name`.
     pub(crate) async fn subscribe_in(
         self: &Arc<Self>,
         request: v1::SubscribeRequest,
         schema: &Schema,
+        owner: &str,
         name: Option<String>,
     ) -> Result<impl Stream<Item = Result<v1::SubscribeResponse, Status>> + use<>, Status> {
         let query = Compiled::continuous(&request.sql, schema)?;
@@ -110,7 +116,13 @@ impl Host {
         let id = taps.first().map_or_else(new_id, |tap| tap.scan.subscriber);
         let name = name.unwrap_or_else(|| made_up_name("consumer", id));
         let delivery = Delivery::new(name.clone(), &request.sql);
-        let mut hosted = Hosted { host: self.clone(), scans: Vec::new(), delivery, _seats: seats };
+        let mut hosted = Hosted {
+            host: self.clone(),
+            owner: owner.into(),
+            scans: Vec::new(),
+            delivery,
+            _seats: seats,
+        };
         for (number, tap) in (1..).zip(taps) {
             hosted
                 .enrol(tap, if number == 1 { name.clone() } else { format!("{name}-{number}") })?;
@@ -128,9 +140,10 @@ impl Host {
     pub(crate) async fn query(
         self: &Arc<Self>,
         request: v1::QueryRequest,
+        caller: &Caller,
     ) -> Result<impl Stream<Item = Result<v1::QueryResponse, Status>> + use<>, Status> {
         let seat = self.seat(&self.seats.queries, 1, MAX_QUERIES, "queries at a time")?;
-        let query = Compiled::once(&request.sql, &self.schema()?)?;
+        let query = Compiled::once(&request.sql, &caller.readable(self.schema()?))?;
         let end = self.end_of_any(&query);
         let responses =
             streamgrid_consumer::query(&query, &request, self.query_memory, self.clone()).await?;

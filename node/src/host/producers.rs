@@ -2,6 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use streamgrid_access::{Caller, may_continue};
 use streamgrid_model::{
     Table, sql,
     wire::{Malformed, decode_id},
@@ -33,9 +34,10 @@ impl Host {
     pub(crate) async fn open_producer(
         &self,
         open: v1::OpenProducer,
+        caller: &Caller,
         patience: Duration,
     ) -> Result<Opened, Status> {
-        let opened = self.admit_agent(&open, patience).await;
+        let opened = self.admit_agent(&open, caller, patience).await;
         self.refusals.note(&open, opened.as_ref().err());
         opened
     }
@@ -62,14 +64,16 @@ impl Host {
     async fn admit_agent(
         &self,
         open: &v1::OpenProducer,
+        caller: &Caller,
         patience: Duration,
     ) -> Result<Opened, Status> {
-        let table = self.schema()?.find(&open.table)?.clone();
+        let table = caller.visible(self.schema()?).find(&open.table)?.clone();
         if !open.table_id.is_empty() && open.table_id.parse() != Ok(table.id) {
             return Err(dropped(&table));
         }
         self.check_no_stream(&table)?;
         let view = sql::producer_view(&open.view, &table)?;
+        caller.check_view(&table, &view.condition)?;
         let types = open
             .types
             .iter()
@@ -85,13 +89,20 @@ impl Host {
         };
 
         let view = &admission.view().condition;
-        let open_session =
-            || self.with_producers(&table, |producers| producers.session(&name, view, now()));
+        // Another's producer is left to the registry to refuse.
+        let open_session = || {
+            self.with_producers(&table, |producers| {
+                let is_own = may_continue(&producers.owner(&name), caller.name());
+                is_own.then(|| producers.session(&name, view, now())).flatten()
+            })
+        };
         let session = match open_session()? {
             Some(session) => session,
             None => {
                 let deadline = Instant::now() + patience;
-                while let Err(status) = self.register(&table, &name, open.view.clone()).await {
+                while let Err(status) =
+                    self.register(&table, &name, open.view.clone(), caller).await
+                {
                     if status.code() != Code::Unavailable || Instant::now() >= deadline {
                         return Err(status);
                     }
@@ -104,7 +115,13 @@ impl Host {
         Ok(Opened { name, table, admission, session })
     }
 
-    async fn register(&self, table: &Table, name: &str, view: String) -> Result<(), Status> {
+    async fn register(
+        &self,
+        table: &Table,
+        name: &str,
+        view: String,
+        caller: &Caller,
+    ) -> Result<(), Status> {
         // Otherwise the registry would answer with the producer that is leaving.
         if let Some(leaving) =
             self.with_producers(table, |producers| producers.leaving_named(name).cloned())?
@@ -117,6 +134,7 @@ impl Host {
             table: table.id.into(),
             name: name.to_owned(),
             view,
+            owner: caller.name().into(),
         };
         let hosted = self
             .registries
@@ -184,7 +202,9 @@ impl State {
         let id = decode_id(&producer.id)?;
         if let Some(producers) = self.producers.get_mut(&decode_id(&hosted.table)?) {
             let producer = Producer::decode(producer, &producers.table())?;
+            let name = producer.name.clone();
             producers.adopt(producer, hosted.first_incarnation, now());
+            producers.set_owner(&name, id, hosted.owner);
         }
         Ok(id)
     }

@@ -40,6 +40,11 @@ impl Host {
         mut update: peer::Update,
     ) -> Result<(), UpdateError> {
         let (revision, poll) = (update.revision, update.poll);
+        if let Some(peer::Tokens { tokens }) = update.tokens.take() {
+            let named =
+                tokens.into_iter().filter_map(|it| Some((it.token.as_ref()?.name.clone(), it)));
+            self.keyring.follow(&Arc::new(named.collect()));
+        }
         for (consumer, departed) in self.sort_departures(&mut update)? {
             consumer.departures(revision, departed, !update.departures_forgotten).await;
         }

@@ -36,6 +36,7 @@ impl Error {
     /// The status in words, which are those of InfluxDB's API.
     pub(super) fn code(&self) -> &'static str {
         match self.status {
+            StatusCode::UNAUTHORIZED => "unauthorized",
             StatusCode::FORBIDDEN => "forbidden",
             StatusCode::NOT_FOUND => "not found",
             StatusCode::METHOD_NOT_ALLOWED => "method not allowed",
@@ -73,6 +74,8 @@ impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let code = match status.code() {
             Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::AlreadyExists | Code::FailedPrecondition => StatusCode::CONFLICT,
             Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
@@ -90,6 +93,11 @@ impl IntoResponse for Error {
         let mut response = (self.status, Json(body)).into_response();
         if self.is_transient() {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        // Has a browser ask for the token, as a password.
+        if self.status == StatusCode::UNAUTHORIZED {
+            let challenge = HeaderValue::from_static("Basic realm=\"Streamgrid\"");
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
         }
         // For the log.
         response.extensions_mut().insert(self);

@@ -7,9 +7,10 @@ mod series;
 
 use std::time::Duration;
 
-use axum::{Router, extract::State, routing::get};
+use axum::{Extension, Router, extract::State, routing::get};
 use jiff::SignedDuration;
 use serde::Deserialize;
+use streamgrid_access::Caller;
 use streamgrid_consumer::Compiled;
 use streamgrid_model::Field;
 use streamgrid_stream::now;
@@ -33,14 +34,16 @@ pub(super) fn routes() -> Router<Service> {
 
 async fn export(
     State(service): State<Service>,
+    Extension(caller): Extension<Caller>,
     Params(Question { query, prefix, max_age }): Params<Question>,
 ) -> Result<Exposition, Error> {
     let query = query.ok_or_else(|| {
         Error::invalid("say what to export, as in /export?query=SELECT+*+FROM+cpu")
     })?;
     let since = max_age.as_deref().map(age).transpose()?.map(|age| now().saturating_sub(age));
-    let tables = Vec::from_iter(Compiled::once(&query, &service.host.schema()?)?.tables().cloned());
-    let mut answer = Answer::begin(&service, query, true).await?;
+    let schema = caller.readable(service.host.schema()?);
+    let tables = Vec::from_iter(Compiled::once(&query, &schema)?.tables().cloned());
+    let mut answer = Answer::begin(&service, &caller, query, true).await?;
     let columns = answer.columns.iter().map(Field::try_from).collect::<Result<Vec<_>, _>>();
     let mut series = Series::new(&columns.map_err(Status::from)?, &tables, prefix, since)?;
     while let Some(batch) = answer.next().await? {

@@ -14,18 +14,19 @@ mod writer;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::{Query, Request, State},
     http::StatusCode,
     routing::{get, post},
 };
+use streamgrid_access::Caller;
 use streamgrid_proto::v1::OpenProducer;
 use streamgrid_stream::{blocking, now};
 use tokio::sync::Semaphore;
 use tonic::{Code, Status};
 
 use super::Error;
-use crate::{host::Opened, listener::Origin, service::Service};
+use crate::{host::Opened, service::Service};
 use body::Room;
 use outcome::Outcome;
 use payload::{Demand, Payload, Protocol};
@@ -46,9 +47,16 @@ type Parameters = Query<Vec<(String, String)>>;
 
 pub(super) fn routes(service: Service, auto_create: bool) -> Router {
     let route = |protocol| {
-        post(async move |State(it): State<Arc<Ingest>>, Query(parameters): Parameters, request| {
-            it.write(protocol, parameters, request).await.map(|()| StatusCode::NO_CONTENT)
-        })
+        post(
+            async move |State(it): State<Arc<Ingest>>,
+                        Extension(caller),
+                        Query(parameters): Parameters,
+                        request| {
+                it.write(protocol, caller, parameters, request)
+                    .await
+                    .map(|()| StatusCode::NO_CONTENT)
+            },
+        )
     };
     let ingest = Ingest { service, auto_create, room: Room::new(), seats: Semaphore::new(SEATS) };
     let version = [("x-influxdb-version", concat!("streamgrid-", env!("CARGO_PKG_VERSION")))];
@@ -64,13 +72,13 @@ impl Ingest {
     async fn write(
         self: Arc<Self>,
         protocol: Protocol,
+        caller: Caller,
         parameters: Vec<(String, String)>,
         request: Request,
     ) -> Result<(), Error> {
-        let address = request.extensions().get::<Origin>().and_then(|origin| origin.address);
         // The body comes first, since a client that is still sending it would miss a refusal.
         let body = self.room.receive(protocol, request).await?;
-        let writer = Writer::new(protocol, parameters, address)?;
+        let writer = Writer::new(protocol, parameters, caller.address)?;
         let _seat = self.seats.acquire().await;
         let payload = Payload { bytes: blocking(|| body.unpack())?, protocol, writer: &writer };
 
@@ -79,7 +87,7 @@ impl Ingest {
         let demands = blocking(|| payload.survey(self.auto_create))?;
         let mut cost = 0;
         for (name, demand) in &demands {
-            match self.open(name, demand, &writer).await {
+            match self.open(name, demand, &writer, &caller).await {
                 Ok(producer) => {
                     cost += demand.cost(&producer.table);
                     shares.insert(name.as_str(), Share::new(producer, protocol));
@@ -102,20 +110,30 @@ impl Ingest {
         storing.await.map_err(|error| Status::internal(error.to_string()))?
     }
 
-    async fn open(&self, name: &str, demand: &Demand, writer: &Writer) -> Result<Opened, Status> {
+    async fn open(
+        &self,
+        name: &str,
+        demand: &Demand,
+        writer: &Writer,
+        caller: &Caller,
+    ) -> Result<Opened, Status> {
         let host = &self.service.host;
         if self.auto_create {
-            tables::provide(&self.service, name, demand, writer).await?;
+            tables::provide(&self.service, name, demand, writer, caller).await?;
         }
         let mut open = OpenProducer { table: name.into(), ..OpenProducer::default() };
-        let table = host.schema()?.find(name).cloned().map_err(|unknown| {
-            Status::not_found(format!("{unknown}\nhint: a server with --auto-create makes it"))
+        let schema = caller.visible(host.schema()?);
+        let table = schema.find(name).cloned().map_err(|unknown| match schema.is_part() {
+            true => unknown.into(),
+            false => {
+                Status::not_found(format!("{unknown}\nhint: a server with --auto-create makes it"))
+            }
         });
         let view = table.and_then(|table| writer.view(&table));
-        open.name = writer.name(&host.name, view.as_deref().unwrap_or_default());
+        open.name = writer.name(&host.name, caller.name(), view.as_deref().unwrap_or_default());
         open.view = view.inspect_err(|refusal| host.note_refusal(&open, refusal))?;
         // The writer will try again, and meanwhile the seat is free for those that need no registry.
-        host.open_producer(open, Duration::ZERO).await
+        host.open_producer(open, caller, Duration::ZERO).await
     }
 }
 

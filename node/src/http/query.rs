@@ -3,7 +3,7 @@
 use std::{convert::Infallible, mem};
 
 use axum::{
-    Router,
+    Extension, Router,
     body::Body,
     extract::State,
     http::header,
@@ -16,6 +16,7 @@ use futures_util::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use streamgrid_access::Caller;
 use streamgrid_model::Batch;
 use streamgrid_proto::v1::{self, query_response::Response as Part};
 use tonic::Status;
@@ -48,11 +49,12 @@ pub(super) struct Answer {
 impl Answer {
     pub(super) async fn begin(
         service: &Service,
+        caller: &Caller,
         sql: String,
         latest: bool,
     ) -> Result<Self, Status> {
         let request = v1::QueryRequest { sql, latest, encoding: v1::Encoding::Batch.into() };
-        let mut parts = service.host.query(request).await?.boxed();
+        let mut parts = service.host.query(request, caller).await?.boxed();
         match parts.try_next().await?.and_then(|first| first.response) {
             Some(Part::Header(it)) => Ok(Self { columns: it.columns, notices: Vec::new(), parts }),
             _ => Err(Status::internal("the answer has no header")),
@@ -77,9 +79,10 @@ pub(super) fn routes() -> Router<Service> {
 
 async fn query(
     State(service): State<Service>,
+    Extension(caller): Extension<Caller>,
     Params(Question { sql, latest }): Params<Question>,
 ) -> Result<Response, Error> {
-    let mut document = Document::new(Answer::begin(&service, sql, latest).await?)?;
+    let mut document = Document::new(Answer::begin(&service, &caller, sql, latest).await?)?;
     let body = if document.fill().await? {
         let pieces = stream::unfold((document, true), async |(mut document, more)| {
             if !more {

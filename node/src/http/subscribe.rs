@@ -5,7 +5,7 @@ mod events;
 use std::{convert::Infallible, num::NonZeroU64, time::Duration};
 
 use axum::{
-    Router,
+    Extension, Router,
     body::Body,
     extract::State,
     http::{HeaderMap, StatusCode},
@@ -17,6 +17,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use serde::Deserialize;
+use streamgrid_access::Caller;
 use streamgrid_model::Timestamp;
 use streamgrid_proto::v1;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -49,6 +50,7 @@ pub(super) fn routes() -> Router<Service> {
 
 async fn subscribe(
     State(service): State<Service>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     Params(Question { sql, from, limit, resume }): Params<Question>,
 ) -> Result<Response, Error> {
@@ -69,7 +71,7 @@ async fn subscribe(
         ..Default::default()
     };
     let mut events = Events::default();
-    let body = match service.host.subscribe(request).await.map_err(Error::from) {
+    let body = match service.host.subscribe(request, &caller).await.map_err(Error::from) {
         Ok(responses) => {
             let feed = Feed { responses: Some(responses.boxed()), events, due: Instant::now() };
             Body::from_stream(stream::unfold(feed, async |mut feed| {

@@ -5,6 +5,7 @@ use std::{net::SocketAddr, path::PathBuf};
 use streamgrid_model::Functions;
 use streamgrid_proto::{Secret, tls::Tls};
 
+use super::AdminToken;
 use crate::StartError;
 
 /// How a node is started.
@@ -53,7 +54,9 @@ impl Default for NodeConfig {
 pub struct Security {
     /// For every connection, in and out. It must have a certificate, which other servers ask for too.
     pub tls: Option<Tls>,
-    /// A node's own token, which it shows to the registry and to other nodes.
+    /// For a registry: makes it, and the grid, ask every call for a token.
+    pub auth: Option<AdminToken>,
+    /// For a node that joins such a registry: its own token, which it shows there and to other nodes.
     pub token: Option<Secret>,
     /// Lets it listen beyond loopback without TLS, or without tokens.
     pub insecure: bool,
@@ -62,7 +65,12 @@ pub struct Security {
 impl Security {
     /// Refuses to let other machines in at `address`, unless that is safe or meant.
     pub fn check(&self, address: SocketAddr) -> Result<(), StartError> {
-        let is_fine = address.ip().to_canonical().is_loopback() || self.insecure;
+        let is_safe = self.tls.is_some() && self.asks_for_tokens();
+        let is_fine = is_safe || self.insecure || address.ip().to_canonical().is_loopback();
         is_fine.then_some(()).ok_or(StartError::Exposed(address))
+    }
+
+    pub(super) fn asks_for_tokens(&self) -> bool {
+        self.auth.is_some() || self.token.is_some()
     }
 }

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use streamgrid_access::Caller;
 use streamgrid_model::{
     Batch, MAX_BATCH_ROWS, Timestamp, Value,
     wire::{decode_row, encode_row},
@@ -48,14 +49,14 @@ impl PublishService for Service {
         &self,
         request: Request<Streaming<PublishRequest>>,
     ) -> Answer<Self::PublishStream> {
-        let mut requests = request.into_inner();
+        let (caller, mut requests) = (Caller::of(&request)?, request.into_inner());
         let Some(Sent::Open(open)) = requests.message().await?.and_then(|first| first.request)
         else {
             return Err(Status::invalid_argument("the first message must be `open`"));
         };
         let client = (!open.client_id.is_empty()).then(|| open.client_id.parse()).transpose();
         let client = client.map_err(|_| Status::invalid_argument("`client_id` must be a UUID"))?;
-        let producer = self.host.open_producer(open, REGISTERING).await?;
+        let producer = self.host.open_producer(open, &caller, REGISTERING).await?;
         let opened = Reply::Opened(ProducerOpened {
             name: producer.name.clone(),
             table: Some(producer.table.as_ref().into()),

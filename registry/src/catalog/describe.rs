@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use streamgrid_model::{Condition, Expr, Table};
+use streamgrid_access::{Caller, Sight};
+use streamgrid_model::{Condition, Expr, Table, sql::View};
 use streamgrid_proto::{peer, v1};
 use uuid::Uuid;
 
@@ -14,13 +15,15 @@ use crate::{
 };
 
 impl Catalog {
-    pub(crate) fn explain(&self, sql: &str) -> Result<v1::ExplainResponse, Error> {
-        let Outline { explanation, scans } = Outline::draw(sql, &self.schema)?;
-        let scans = scans.iter().map(|(table, filter)| self.plan_scan(table, filter)).collect();
-        Ok(v1::ExplainResponse { scans, ..explanation })
+    pub(crate) fn explain(&self, sql: &str, caller: &Caller) -> Result<v1::ExplainResponse, Error> {
+        let schema = caller.readable(self.schema.clone());
+        let Outline { explanation, scans } = Outline::draw(sql, &schema)?;
+        let scans =
+            scans.iter().map(|(table, it)| self.plan_scan(table, it, schema.fence(table.id)));
+        Ok(v1::ExplainResponse { scans: scans.collect(), ..explanation })
     }
 
-    fn plan_scan(&self, table: &Table, filter: &Expr) -> v1::Scan {
+    fn plan_scan(&self, table: &Table, filter: &Expr, fence: Option<&View>) -> v1::Scan {
         let condition = Condition::covering(filter, table);
         let plan = self.planners[&table.id].plan_afresh(Role::Consumer, &condition);
         let class = |members: &Vec<Uuid>| {
@@ -31,12 +34,13 @@ impl Catalog {
         v1::Scan {
             table: table.name.clone(),
             classes: plan.classes.iter().map(class).collect(),
-            sources: self.sources(&plan, filter, table, None),
+            sources: self.sources(&plan, filter, table, fence, None),
         }
     }
 
-    /// With the counters of the nodes that have answered `poll`, if there is one.
-    pub(crate) fn topology(&self, poll: Option<u64>) -> v1::GetTopologyResponse {
+    /// What the caller may see, with the counters of the nodes that have answered `poll`, if there is one.
+    pub(crate) fn topology(&self, poll: Option<u64>, caller: &Caller) -> v1::GetTopologyResponse {
+        let sight = Sight::new(caller, &self.schema);
         let is_fresh = |answer: &&peer::Poll| poll.is_some_and(|poll| answer.id >= poll);
         let answers = self.sessions().map(|session| &session.poll).filter(is_fresh);
         let answers = Vec::from_iter(answers);
@@ -58,8 +62,9 @@ impl Catalog {
         let health = |id: &Uuid| tally(id)?.health.clone();
         let sources = |id: &Uuid, filter, table: Uuid| {
             let planned = self.planners[&table].plan(*id).zip(self.schema.get(table));
-            planned
-                .map_or_else(Vec::new, |(plan, table)| self.sources(plan, filter, table, tally(id)))
+            planned.map_or_else(Vec::new, |(plan, table)| {
+                self.sources(plan, filter, table, sight.fence(table.id), tally(id))
+            })
         };
         let publisher = |id,
                          name: &str,
@@ -76,38 +81,42 @@ impl Catalog {
             sources: Vec::new(),
             counters: counters(id),
             health: health(id),
+            veiled: false,
         };
 
-        let producers = self.producers.iter().map(|(id, producer)| {
+        let producers = self.producers.iter().filter_map(|(id, producer)| {
             let (name, node) = (&producer.identity.name, &producer.identity.node);
-            publisher(id, name, producer.table, &producer.view, node, v1::PublisherState::Serving)
+            let (table, state) = (producer.table, v1::PublisherState::Serving);
+            let whole = || publisher(id, name, table, &producer.view, node, state);
+            sight.publisher(table, &producer.identity.view, whole)
         });
-        let republishers = self.republishers.iter().map(|(id, republisher)| {
+        let republishers = self.republishers.iter().filter_map(|(id, republisher)| {
             let state = match republisher.stage {
                 Stage::Starting => v1::PublisherState::Starting,
                 Stage::Serving(_) => v1::PublisherState::Serving,
                 Stage::Stopping { .. } => v1::PublisherState::Stopping,
             };
             let Republisher { name, table, view, sql, node, .. } = republisher;
-            v1::Publisher {
+            sight.publisher(*table, &view.condition, || v1::Publisher {
                 kind: v1::PublisherKind::Republisher.into(),
                 sources: sources(id, &view.expr, *table),
                 ..publisher(id, name, *table, sql, node, state)
-            }
+            })
         });
         let mut publishers = Vec::from_iter(producers.chain(republishers));
         publishers.sort_by(|a, b| (&a.name, &a.table).cmp(&(&b.name, &b.table)));
 
-        let mut consumers =
-            Vec::from_iter(self.consumers.iter().map(|(id, consumer)| v1::Consumer {
-                name: consumer.name.clone(),
-                table: self.table_name(consumer.table),
-                r#where: consumer.sql.clone(),
-                node: consumer.node.clone(),
-                sources: sources(id, &consumer.filter, consumer.table),
-                counters: counters(id),
-                health: health(id),
-            }));
+        let consumers =
+            self.consumers.iter().filter(|(_, it)| sight.shows_consumer(it.table, &it.owner));
+        let mut consumers = Vec::from_iter(consumers.map(|(id, consumer)| v1::Consumer {
+            name: consumer.name.clone(),
+            table: self.table_name(consumer.table),
+            r#where: consumer.sql.clone(),
+            node: consumer.node.clone(),
+            sources: sources(id, &consumer.filter, consumer.table),
+            counters: counters(id),
+            health: health(id),
+        }));
         consumers.sort_by(|a, b| a.name.cmp(&b.name));
 
         let nodes = self.nodes.iter().map(|(name, node)| v1::Node {
@@ -121,7 +130,7 @@ impl Catalog {
                 .find(is_fresh)
                 .and_then(|answer| answer.health.clone()),
         });
-        v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers }
+        sight.of_nodes(v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers })
     }
 
     /// A plan's legs: republishers first, each kind by name.
@@ -130,6 +139,7 @@ impl Catalog {
         plan: &Plan,
         filter: &Expr,
         table: &Table,
+        fence: Option<&View>,
         tally: Option<&peer::Tally>,
     ) -> Vec<v1::Source> {
         let rows: HashMap<_, _> = tally
@@ -138,9 +148,11 @@ impl Catalog {
             .map(|source| (&*source.source, source.rows))
             .collect();
         let mut sources = Vec::from_iter(plan.legs().map(|leg| {
+            let clipped = fence.map(|fence| leg.channels.clipped(&fence.condition, table));
+            let channels = clipped.as_ref().unwrap_or(&leg.channels);
             let source = v1::Source {
                 name: self.publisher_name(leg.source),
-                r#where: leg.channels.to_expr(filter, table).sql(table).to_string(),
+                r#where: channels.to_expr(filter, table).sql(table).to_string(),
                 rows: rows.get(leg.source.as_bytes().as_slice()).copied().unwrap_or(0),
             };
             (self.producers.contains_key(&leg.source), source)

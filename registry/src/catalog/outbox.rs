@@ -19,6 +19,7 @@ use crate::planner::Change;
 pub(super) struct Outbox {
     pub(super) first: bool,
     pub(super) directory: bool,
+    pub(super) tokens: bool,
     pub(super) assignment: bool,
     pub(super) producers: BTreeSet<Uuid>,
     pub(super) removed: BTreeSet<Uuid>,
@@ -104,6 +105,14 @@ impl Catalog {
     /// Whether every attached node has acted on the changes up to `revision`.
     pub(crate) fn has_settled(&self, revision: u64) -> bool {
         self.sessions().all(|session| session.applied >= session.owed.min(revision))
+    }
+
+    /// The nodes that have not, be they attached or not.
+    pub(crate) fn unsettled(&self, revision: u64) -> Vec<String> {
+        let is_behind = |session: &Session| session.applied < session.owed.min(revision);
+        let nodes =
+            self.nodes.iter().filter(|(_, node)| node.session.as_ref().is_none_or(is_behind));
+        nodes.map(|(name, _)| name.clone()).collect()
     }
 
     /// Asks every node for its counters, and returns the number of the poll.

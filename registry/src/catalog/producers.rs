@@ -1,6 +1,7 @@
 //! Producers that join and leave.
 
 use prost::Message;
+use streamgrid_access::may_continue;
 use streamgrid_model::{
     Condition, Table, sql,
     wire::{Malformed, decode_id},
@@ -12,7 +13,7 @@ use streamgrid_proto::{
 };
 use uuid::Uuid;
 
-use super::{Catalog, Draft, departures::KEPT, records::Key};
+use super::{Catalog, Draft, TokenError, departures::KEPT, records::Key};
 use crate::error::Error;
 
 /// How many names are searched for one that is near a misspelt one.
@@ -25,6 +26,8 @@ pub(super) struct Producer {
     /// The view as it was declared, in SQL.
     pub(super) view: String,
     first_incarnation: u64,
+    /// The name of the token that created it, or empty.
+    owner: String,
 }
 
 impl Producer {
@@ -33,6 +36,7 @@ impl Producer {
             table: self.table.into(),
             producer: Some((&self.identity).into()),
             first_incarnation: self.first_incarnation,
+            owner: self.owner.clone(),
         }
     }
 
@@ -67,7 +71,7 @@ impl Catalog {
         draft: &mut Draft,
     ) -> Result<peer::Hosted, Error> {
         let Registration { request, condition } = registration;
-        let peer::RegisterRequest { node, instance, table, name, view } = request;
+        let peer::RegisterRequest { node, instance, table, name, view, owner } = request;
         let host = self.nodes.get(&node).filter(|host| host.start.instance == instance);
         host.ok_or_else(|| Error::NodeAway(node.clone()))?;
         let table = self.table(&table)?;
@@ -77,6 +81,9 @@ impl Catalog {
         let stored = self.producer_named(table, &name);
         let stored = stored.filter(|known| !draft.departed.contains(&known.identity.id));
         if let Some(known) = draft.born.get(&(table, name.clone())).or(stored) {
+            if !may_continue(&known.owner, &owner) {
+                return Err(Error::Token(TokenError::NotOwner(name)));
+            }
             let same = known.identity.node == node && known.identity.view.is_equivalent(&condition);
             return if same { Ok(known.hosted()) } else { Err(known.name_is_taken()) };
         }
@@ -87,7 +94,7 @@ impl Catalog {
         let born = draft.marks.revision;
         let identity =
             streamgrid_stream::Producer { id: new_id, name, view: condition, node, born };
-        self.add_producer(identity, table, view, draft)
+        self.add_producer(identity, table, view, owner, draft)
     }
 
     /// Decides to record a producer whose name is free, if the limits allow.
@@ -96,12 +103,13 @@ impl Catalog {
         identity: streamgrid_stream::Producer,
         table: Uuid,
         view: String,
+        owner: String,
         draft: &mut Draft,
     ) -> Result<peer::Hosted, Error> {
         let host = self.nodes.get(&identity.node);
         let host = host.ok_or_else(|| Error::NodeAway(identity.node.clone()))?;
         let first_incarnation = host.start.incarnation;
-        let producer = Producer { identity, table, view, first_incarnation };
+        let producer = Producer { identity, table, view, first_incarnation, owner };
         let hosted = producer.hosted();
 
         let limits = &self.limits;
@@ -120,6 +128,7 @@ impl Catalog {
             producer: hosted.producer.clone(),
             view: producer.view.clone(),
             first_incarnation,
+            owner: producer.owner.clone(),
         };
         draft.put(Key::Producer(producer.identity.id), Record::Producer(record));
         draft.born.insert((table, producer.identity.name.clone()), producer);
@@ -203,11 +212,11 @@ impl Catalog {
     }
 
     pub(super) fn put_producer(&mut self, record: CatalogProducer) -> Result<(), Error> {
-        let CatalogProducer { table, producer, view, first_incarnation } = record;
+        let CatalogProducer { table, producer, view, first_incarnation, owner } = record;
         let table = self.table(&table)?;
         let identity = producer.ok_or(Malformed("the producer is missing"))?;
         let identity = streamgrid_stream::Producer::decode(identity, table)?;
-        let producer = Producer { identity, table: table.id, view, first_incarnation };
+        let producer = Producer { identity, table: table.id, view, first_incarnation, owner };
         let (id, table, condition) =
             (producer.identity.id, producer.table, producer.identity.view.clone());
 

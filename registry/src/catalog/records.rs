@@ -29,6 +29,7 @@ pub(super) enum Key {
     Producer(Uuid),
     Departure(u64),
     Stream(Uuid),
+    Token(String),
 }
 
 impl Key {
@@ -43,6 +44,7 @@ impl Key {
             Self::Producer(id) => key(6, id.as_bytes()),
             Self::Departure(number) => key(7, &number.to_be_bytes()),
             Self::Stream(table) => key(8, table.as_bytes()),
+            Self::Token(name) => key(9, name.as_bytes()),
         }
     }
 }
@@ -128,6 +130,7 @@ impl Catalog {
             Record::Producer(producer) => self.put_producer(producer)?,
             Record::Departure(departure) => self.put_departure(departure)?,
             Record::Stream(stream) => self.put_stream(stream)?,
+            Record::Token(token) => self.put_token(token)?,
         }
         Ok(())
     }
@@ -145,6 +148,7 @@ impl Catalog {
             Key::Republisher(id) => self.delete_republisher(id),
             Key::Producer(id) => self.delete_producer(id),
             Key::Stream(table) => self.delete_stream(table),
+            Key::Token(name) => self.delete_token(&name),
             // Departures make way for later ones by themselves.
             Key::Departure(_) | Key::Marks => {}
         }

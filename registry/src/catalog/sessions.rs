@@ -40,7 +40,8 @@ impl Catalog {
             self.republishers.iter().filter(|(_, republisher)| republisher.node == name);
         let plans = republishers.map(|(&id, _)| id).chain(running).map(|id| (id, None)).collect();
         self.post(&name, |outbox| {
-            (outbox.first, outbox.directory, outbox.assignment) = (true, true, true);
+            (outbox.first, outbox.directory) = (true, true);
+            (outbox.assignment, outbox.tokens) = (true, true);
             (outbox.producers, outbox.plans) = (producers, plans);
         });
         self.report(&id, report).inspect_err(|_| self.detach(&id))?;

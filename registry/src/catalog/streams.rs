@@ -97,7 +97,7 @@ impl Catalog {
             node: node.to_owned(),
             born: draft.marks.revision,
         };
-        self.add_producer(identity, table.id, "TRUE".into(), draft)?;
+        self.add_producer(identity, table.id, "TRUE".into(), String::new(), draft)?;
         let stream = Some(peer::Stream { producer: producer.into(), ..definition });
         draft.put(Key::Stream(table.id), Record::Stream(CatalogStream { stream }));
         Ok(())

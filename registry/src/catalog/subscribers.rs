@@ -26,6 +26,7 @@ pub(super) struct Consumer {
     /// The filter, as its node wrote it.
     pub(super) sql: String,
     pub(super) node: String,
+    pub(super) owner: String,
 }
 
 impl Catalog {
@@ -71,7 +72,7 @@ impl Catalog {
         let Some(table) = self.schema.get(decode_id(&consumer.table)?).cloned() else {
             return Ok(());
         };
-        let peer::Consumer { name, filter: sql, .. } = consumer;
+        let peer::Consumer { name, filter: sql, owner, .. } = consumer;
         Error::check_name(&name)?;
         let count = self.consumers.len() + 1;
         Error::check_limit(count, self.limits.subscriptions, "subscriptions in a grid")?;
@@ -81,7 +82,7 @@ impl Catalog {
             host.consumers.insert(id);
         }
         let node = node.to_owned();
-        self.consumers.insert(id, Consumer { name, table: table.id, filter, sql, node });
+        self.consumers.insert(id, Consumer { name, table: table.id, filter, sql, node, owner });
         Ok(())
     }
 

@@ -119,7 +119,7 @@ impl Catalog {
         self.broadcast(|outbox| outbox.directory = true);
     }
 
-    fn show_tables(&self) -> v1::ExecuteResponse {
+    pub(super) fn show_tables(&self) -> v1::ExecuteResponse {
         let rows = self.schema.iter().map(|table| {
             let name = |&column: &usize| table.columns[column].name.as_str();
             let key = Vec::from_iter(table.key.iter().map(name)).join(", ");
@@ -135,7 +135,7 @@ impl Catalog {
     }
 }
 
-fn describe(table: &Table) -> v1::ExecuteResponse {
+pub(super) fn describe(table: &Table) -> v1::ExecuteResponse {
     let rows = table.columns.iter().enumerate().map(|(index, column)| {
         let (key, time) = (table.is_key(index), index == table.time);
         [Value::from(&column.name), column.data_type.to_string().into(), key.into(), time.into()]

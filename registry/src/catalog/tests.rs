@@ -193,6 +193,7 @@ impl Grid {
     fn registration(&self, node: &str, name: &str, view: &str) -> Result<Registration, Error> {
         let table = self.catalog.schema.find("t")?;
         let request = peer::RegisterRequest {
+            owner: String::new(),
             node: node.into(),
             instance: self.hosts[node].hello.instance.clone(),
             table: table.id.into(),
@@ -226,7 +227,12 @@ impl Grid {
 
     fn consume(&mut self, node: &str, filter: &str) -> Result<Uuid, Error> {
         let (table, id) = (self.catalog.schema.find("t")?.id.into(), self.new_id());
-        let consumer = Some(peer::Consumer { name: id.to_string(), table, filter: filter.into() });
+        let consumer = Some(peer::Consumer {
+            name: id.to_string(),
+            table,
+            filter: filter.into(),
+            owner: String::new(),
+        });
         let subscriber = peer::Subscriber { id: id.into(), consumer, ..Default::default() };
         self.host(node).subscribers.insert(id.into(), subscriber);
         self.report(node, None);

@@ -40,6 +40,9 @@ impl Catalog {
             plans: Vec::new(),
             refused: refused.collect(),
             poll: outbox.poll,
+            tokens: outbox
+                .tokens
+                .then(|| peer::Tokens { tokens: self.tokens.values().cloned().collect() }),
         };
 
         let mut room = self.limits.update_bytes.saturating_sub(update.encoded_len());

@@ -1,7 +1,10 @@
 //! What admins ask of the registry.
 
+mod tokens;
+
 use std::time::Duration;
 
+use streamgrid_access::{AUDIT, Caller, Need};
 use streamgrid_proto::{
     peer::stream_status::State,
     v1::{admin_service_server::AdminService, *},
@@ -11,7 +14,10 @@ use tonic::{Code, Request, Response, Status};
 use uuid::Uuid;
 
 use super::Registry;
-use crate::catalog::Catalog;
+use crate::{
+    catalog::{Catalog, Draft},
+    error::Error,
+};
 
 /// How long a change waits for a silent node. That node catches up when it is heard from again.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -22,9 +28,38 @@ const POLLING: Duration = Duration::from_secs(1);
 /// How long a republisher or stream may take to start or stop, a move to another node included.
 const PLACING: Duration = Duration::from_secs(15);
 
+/// How much of a statement goes into the log.
+const MAX_DETAIL_BYTES: usize = 4096;
+
 type Answer<T> = Result<Response<T>, Status>;
 
 impl Registry {
+    /// Takes a request apart. A server has checked what it needs, but one in this process may not have.
+    fn admit<T>(&self, request: Request<T>, need: Need) -> Result<(Caller, T), Status> {
+        let caller = Caller::of(&request)?;
+        caller.check(need)?;
+        self.check_leading()?;
+        Ok((caller, request.into_inner()))
+    }
+
+    /// Commits what an admin asks for. It is logged at once, since the caller may hang up at any time.
+    async fn change<T>(
+        &self,
+        caller: &Caller,
+        action: &str,
+        detail: &str,
+        decide: impl FnOnce(&Catalog, &mut Draft) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let outcome =
+            self.turn().await.commit(|it, draft| Ok((decide(it, draft)?, draft.is_empty())));
+        match &outcome {
+            Ok((_, true)) => {}
+            Ok((_, false)) => audit(caller, action, detail, "done"),
+            Err(error) => audit(caller, action, detail, &format!("failed: {error}")),
+        }
+        outcome.map(|(decision, _)| decision)
+    }
+
     /// Waits for the nodes, so that the caller's next request finds the change on any of them.
     async fn settle(&self, revision: u64) {
         self.wait_for(SETTLING, |catalog| catalog.has_settled(revision).then_some(())).await;
@@ -51,12 +86,28 @@ impl Registry {
     }
 }
 
+fn audit(caller: &Caller, action: &str, detail: &str, outcome: &str) {
+    let (token, from) = (caller.name(), caller.address.map(tracing::field::display));
+    let detail = &detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)];
+    tracing::info!(target: AUDIT, token, from, action, detail, outcome, "an admin action");
+}
+
 #[tonic::async_trait]
 impl AdminService for Registry {
     async fn execute(&self, request: Request<ExecuteRequest>) -> Answer<ExecuteResponse> {
-        let (sql, id) = (&request.get_ref().sql, new_id());
-        let outcome = self.turn().await.commit(|catalog, draft| catalog.execute(sql, id, draft));
-        let outcome = outcome.map_err(Status::from);
+        let (caller, ExecuteRequest { sql }) = self.admit(request, Need::Token)?;
+        let consulted = self.led_catalog()?.consult(&sql, &caller).inspect_err(|refusal| {
+            if refusal.code() == Code::PermissionDenied {
+                audit(&caller, "execute", &sql, "denied");
+            }
+        });
+        if let Some(answer) = consulted? {
+            return Ok(Response::new(answer));
+        }
+        let id = new_id();
+        let outcome =
+            self.change(&caller, "execute", &sql, |it, draft| it.execute(&sql, id, draft));
+        let outcome = outcome.await.map_err(Status::from);
         // Also if another caller has made the change, which may be only a moment ago.
         let is_change = |it: &ExecuteResponse| it.columns.is_empty();
         if outcome.as_ref().map_or_else(|it| it.code() == Code::AlreadyExists, is_change) {
@@ -68,33 +119,36 @@ impl AdminService for Registry {
     }
 
     async fn get_table(&self, request: Request<GetTableRequest>) -> Answer<GetTableResponse> {
-        let table = self.catalog.lock().find_table(&request.get_ref().name)?;
+        let (caller, GetTableRequest { name }) = self.admit(request, Need::Token)?;
+        let table = self.led_catalog()?.visible_table(&name, &caller)?;
         Ok(Response::new(GetTableResponse { table: Some(table) }))
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Answer<ExplainResponse> {
-        Ok(Response::new(self.catalog.lock().explain(&request.get_ref().sql)?))
+        let (caller, ExplainRequest { sql }) = self.admit(request, Need::Read)?;
+        Ok(Response::new(self.led_catalog()?.explain(&sql, &caller)?))
     }
 
     async fn get_topology(
         &self,
         request: Request<GetTopologyRequest>,
     ) -> Answer<GetTopologyResponse> {
-        let poll = request.get_ref().counters.then(|| self.note(Catalog::begin_poll));
+        let (caller, request) = self.admit(request, Need::Read)?;
+        let poll = request.counters.then(|| self.note(Catalog::begin_poll));
         if let Some(poll) = poll {
             self.wait_for(POLLING, |catalog| catalog.has_answers(poll).then_some(())).await;
         }
-        Ok(Response::new(self.catalog.lock().topology(poll)))
+        Ok(Response::new(self.led_catalog()?.topology(poll, &caller)))
     }
 
     async fn add_republisher(
         &self,
         request: Request<AddRepublisherRequest>,
     ) -> Answer<AddRepublisherResponse> {
-        let request = request.into_inner();
-        self.turn()
-            .await
-            .commit(|catalog, draft| catalog.add_republisher(&request, new_id(), draft))?;
+        let (caller, request) = self.admit(request, Need::Admin)?;
+        let detail = format!("{}: {}", request.name, request.sql);
+        let add = |it: &Catalog, draft: &mut Draft| it.add_republisher(&request, new_id(), draft);
+        self.change(&caller, "add republisher", &detail, add).await?;
         let serving =
             self.wait_for(PLACING, |catalog| catalog.serving(&request.name).transpose()).await;
         let (node, revision) = serving.ok_or_else(|| {
@@ -111,23 +165,25 @@ impl AdminService for Registry {
         &self,
         request: Request<PreviewRepublisherRequest>,
     ) -> Answer<PreviewRepublisherResponse> {
-        let change = request.into_inner().change;
+        let change = self.admit(request, Need::Admin)?.1.change;
         let change = change.ok_or_else(|| Status::invalid_argument("set `add` or `remove`"))?;
-        Ok(Response::new(self.catalog.lock().preview(&change, new_id())?))
+        Ok(Response::new(self.led_catalog()?.preview(&change, new_id())?))
     }
 
     async fn remove_producers(
         &self,
         request: Request<RemoveProducersRequest>,
     ) -> Answer<RemoveProducersResponse> {
-        let which = request.into_inner().producers;
+        let (caller, RemoveProducersRequest { producers: which }) =
+            self.admit(request, Need::Admin)?;
         let which = which.ok_or_else(|| Status::invalid_argument("name a producer or a node"))?;
-        let (names, is_unchanged) = self.turn().await.commit(|catalog, draft| {
-            Ok((catalog.remove_producers(&which, draft)?, draft.is_empty()))
-        })?;
-        if !is_unchanged {
-            self.settle_all().await;
-        }
+        let (action, detail) = match &which {
+            remove_producers_request::Producers::Name(name) => ("remove producer", name),
+            remove_producers_request::Producers::Node(name) => ("remove node", name),
+        };
+        let remove = |it: &Catalog, draft: &mut Draft| it.remove_producers(&which, draft);
+        let names = self.change(&caller, action, detail, remove).await?;
+        self.settle_all().await;
         Ok(Response::new(RemoveProducersResponse { names }))
     }
 
@@ -135,10 +191,42 @@ impl AdminService for Registry {
         &self,
         request: Request<RemoveRepublisherRequest>,
     ) -> Answer<RemoveRepublisherResponse> {
-        let name = &request.get_ref().name;
-        let id =
-            self.turn().await.commit(|catalog, draft| catalog.remove_republisher(name, draft))?;
+        let (caller, RemoveRepublisherRequest { name }) = self.admit(request, Need::Admin)?;
+        let remove = |it: &Catalog, draft: &mut Draft| it.remove_republisher(&name, draft);
+        let id = self.change(&caller, "remove republisher", &name, remove).await?;
         self.wait_for(PLACING, |catalog| (!catalog.has_republisher(id)).then_some(())).await;
         Ok(Response::new(RemoveRepublisherResponse {}))
+    }
+
+    async fn create_token(
+        &self,
+        request: Request<CreateTokenRequest>,
+    ) -> Answer<CreateTokenResponse> {
+        let (caller, request) = self.admit(request, Need::Admin)?;
+        Ok(Response::new(self.issue(&caller, request).await?))
+    }
+
+    async fn revoke_token(
+        &self,
+        request: Request<RevokeTokenRequest>,
+    ) -> Answer<RevokeTokenResponse> {
+        let (caller, RevokeTokenRequest { name }) = self.admit(request, Need::Admin)?;
+        Ok(Response::new(self.revoke(&caller, &name).await?))
+    }
+
+    async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Answer<ListTokensResponse> {
+        self.admit(request, Need::Admin)?;
+        let tokens = self.led_catalog()?.list_tokens().cloned().collect();
+        Ok(Response::new(ListTokensResponse { tokens }))
+    }
+
+    async fn export_catalog(
+        &self,
+        request: Request<ExportCatalogRequest>,
+    ) -> Answer<ExportCatalogResponse> {
+        let (caller, _) = self.admit(request, Need::Admin)?;
+        let file = self.export()?;
+        audit(&caller, "export catalog", "", "done");
+        Ok(Response::new(ExportCatalogResponse { file }))
     }
 }

@@ -4,6 +4,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use streamgrid_access::Caller;
 use streamgrid_proto::{
     peer::{self, registry_service_server::RegistryService},
     v1::{self, admin_service_server::AdminService},
@@ -38,7 +39,7 @@ impl Registry {
     /// Adds the table `t` and the node `a`.
     pub(super) async fn furnish(&self) {
         let sql = "CREATE TABLE t (n INT)".into();
-        self.execute(Request::new(v1::ExecuteRequest { sql })).await.unwrap();
+        self.execute(Caller::UNCHECKED.request(v1::ExecuteRequest { sql })).await.unwrap();
         let (name, instance) = ("a".into(), Uuid::max().into());
         let hello = Some(peer::Hello { name, instance, ..Default::default() });
         self.attach(peer::Report { hello, ..Default::default() }).await.unwrap();
@@ -51,13 +52,13 @@ impl Registry {
             instance: Uuid::max().into(),
             table: table.into(),
             name: n.to_string(),
-            view: String::new(),
+            ..Default::default()
         };
         self.register(Request::new(request)).await.map(drop)
     }
 
     fn count_producers(&self) -> usize {
-        self.catalog.lock().topology(None).publishers.len()
+        self.catalog.lock().topology(None, &Caller::UNCHECKED).publishers.len()
     }
 }
 

@@ -107,7 +107,7 @@ impl Run {
         let resumes = !request.resume.is_empty();
         let name = &self.table.name;
         let name = format!("stream-{}", &name[..name.floor_char_boundary(NAME_BYTES)]);
-        let responses = self.host.subscribe_in(request, &schema, Some(name)).await;
+        let responses = self.host.subscribe_in(request, &schema, "", Some(name)).await;
         self.has_lost_its_place |=
             resumes && responses.as_ref().is_err_and(|error| error.code() == Code::InvalidArgument);
 

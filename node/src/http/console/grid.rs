@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use axum::{Json, extract::State};
+use axum::{Extension, Json, extract::State};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use streamgrid_access::Caller;
 use streamgrid_model::{Table, sql::quoted};
 use streamgrid_proto::v1::{
     Consumer, Counters, GetTopologyRequest, Publisher, PublisherKind, PublisherState, Source,
     admin_service_server::AdminService,
 };
-use tonic::Request;
 
 use crate::{
     http::{Error, Params},
@@ -25,11 +25,12 @@ pub(super) struct Choice {
 
 pub(super) async fn describe(
     State(service): State<Service>,
+    Extension(caller): Extension<Caller>,
     Params(choice): Params<Choice>,
 ) -> Result<Json<Value>, Error> {
-    let request = Request::new(GetTopologyRequest { counters: true });
+    let request = caller.request(GetTopologyRequest { counters: true });
     let grid = service.get_topology(request).await?.into_inner();
-    let schema = service.host.schema()?;
+    let schema = caller.readable(service.host.schema()?);
 
     let mut producers = HashMap::<&str, usize>::new();
     for producer in grid.publishers.iter().filter(|it| it.kind() == PublisherKind::Producer) {
@@ -71,6 +72,7 @@ fn publisher(it: &Publisher) -> Value {
     let state = match (it.state(), it.counters) {
         (PublisherState::Starting, _) => "starting",
         (PublisherState::Stopping, _) => "stopping",
+        (PublisherState::Serving, None) if it.veiled => "serving",
         (PublisherState::Serving, Some(_)) if !is_producer => "serving",
         (PublisherState::Serving, Some(Counters { agents: 0, .. })) => "closed",
         (PublisherState::Serving, Some(_)) => "open",

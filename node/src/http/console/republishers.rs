@@ -1,13 +1,13 @@
 //! Adding and removing a republisher from the console.
 
-use axum::{Json, extract::State};
+use axum::{Extension, Json, extract::State};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use streamgrid_access::Caller;
 use streamgrid_proto::v1::{
     AddRepublisherRequest, PlanChange, PreviewRepublisherRequest, RemoveRepublisherRequest,
     admin_service_server::AdminService, preview_republisher_request::Change,
 };
-use tonic::Request;
 
 use crate::{http::Error, service::Service};
 
@@ -37,9 +37,10 @@ impl From<Asked> for Change {
 
 pub(super) async fn preview(
     State(service): State<Service>,
+    Extension(caller): Extension<Caller>,
     Json(asked): Json<Asked>,
 ) -> Result<Json<Value>, Error> {
-    let request = Request::new(PreviewRepublisherRequest { change: Some(asked.into()) });
+    let request = caller.request(PreviewRepublisherRequest { change: Some(asked.into()) });
     let preview = service.preview_republisher(request).await?.into_inner();
     let plans = Value::from_iter(preview.plans.iter().map(plan));
     Ok(Json(json!({"node": preview.node, "plans": plans, "morePlans": preview.more_plans})))
@@ -48,11 +49,12 @@ pub(super) async fn preview(
 /// Answers once the republisher is in the plans, or out of them.
 pub(super) async fn apply(
     State(service): State<Service>,
+    Extension(caller): Extension<Caller>,
     Json(asked): Json<Asked>,
 ) -> Result<Json<Value>, Error> {
     match asked.into() {
-        Change::Add(it) => _ = service.add_republisher(Request::new(it)).await?,
-        Change::Remove(it) => _ = service.remove_republisher(Request::new(it)).await?,
+        Change::Add(it) => _ = service.add_republisher(caller.request(it)).await?,
+        Change::Remove(it) => _ = service.remove_republisher(caller.request(it)).await?,
     }
     Ok(Json(json!({})))
 }

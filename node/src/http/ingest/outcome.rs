@@ -17,6 +17,8 @@ pub(super) struct Outcome {
     rejected: usize,
     /// Those among them whose table does not exist.
     homeless: usize,
+    /// Those that the token does not allow.
+    denied: usize,
     /// The first few, by the number of their part.
     reasons: BTreeMap<u64, String>,
 }
@@ -24,7 +26,7 @@ pub(super) struct Outcome {
 impl Outcome {
     pub(super) fn new(protocol: Protocol) -> Self {
         let part = if protocol == Protocol::Line { "line" } else { "series" };
-        Self { part, stored: 0, rejected: 0, homeless: 0, reasons: BTreeMap::new() }
+        Self { part, stored: 0, rejected: 0, homeless: 0, denied: 0, reasons: BTreeMap::new() }
     }
 
     pub(super) fn reject(&mut self, number: u64, column: Option<&str>, reason: &str) {
@@ -39,16 +41,23 @@ impl Outcome {
     pub(super) fn refuse_table(&mut self, demand: &Demand, status: &Status) {
         self.reject(demand.first, None, status.message());
         self.rejected += demand.rows - 1;
-        self.homeless += if status.code() == Code::NotFound { demand.rows } else { 0 };
+        match status.code() {
+            Code::NotFound => self.homeless += demand.rows,
+            Code::PermissionDenied => self.denied += demand.rows,
+            _ => {}
+        }
     }
 
     pub(super) fn into_result(self) -> Result<(), Error> {
-        let Self { stored, rejected, homeless, reasons, .. } = self;
+        let Self { stored, rejected, homeless, denied, reasons, .. } = self;
         if rejected == 0 {
             return Ok(());
         }
-        let is_lost = stored == 0 && homeless == rejected;
-        let status = if is_lost { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
+        let status = match stored {
+            0 if denied > 0 => StatusCode::FORBIDDEN,
+            0 if homeless == rejected => StatusCode::NOT_FOUND,
+            _ => StatusCode::BAD_REQUEST,
+        };
         // Clients of InfluxDB 1 look for these first two words, and then do not try again.
         let head = format!("partial write: stored {stored}, rejected {rejected}");
         let lines = Vec::from_iter([head].into_iter().chain(reasons.into_values()));

@@ -118,15 +118,18 @@ impl Writer {
     }
 
     /// Each address has producers of its own, since each machine sends at its own pace, and a producer
-    /// has one watermark. A name stands for one view on one node.
-    pub(super) fn name(&self, node: &str, view: &str) -> String {
+    /// has one watermark. A name stands for one view on one node, and has one `owner`.
+    pub(super) fn name(&self, node: &str, owner: &str, view: &str) -> String {
         if !self.producer.is_empty() {
             return self.producer.clone();
         }
         let values = self.pins.values().flat_map(|value| value.chars().chain(['/']));
         let values = String::from_iter(values.filter(|c| !c.is_control()).take(NAMED));
         let address = self.address.map_or("http".into(), |it| it.to_canonical().to_string());
-        format!("{values}{address}-{:08x}", crc32fast::hash(format!("{node}\n{view}").as_bytes()))
+        format!(
+            "{values}{address}-{:08x}",
+            crc32fast::hash(format!("{node}{owner}\n{view}").as_bytes())
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! Failover, removals, changes of a table, and limits.
 
+use streamgrid_access::Caller;
 use streamgrid_proto::v1::{PublisherState, remove_producers_request::Producers};
 use tonic::{Code, Status};
 
@@ -8,14 +9,14 @@ use crate::{LEASE, limits::Limits};
 
 impl Grid {
     fn place(&self, name: &str) -> (String, PublisherState) {
-        let publishers = self.catalog.topology(None).publishers;
+        let publishers = self.catalog.topology(None, &Caller::UNCHECKED).publishers;
         let found = publishers.iter().find(|publisher| publisher.name == name).unwrap();
         (found.node.clone(), found.state())
     }
 
     /// Those of the first consumer.
     fn sources(&self) -> Vec<String> {
-        let consumer = self.catalog.topology(None).consumers.remove(0);
+        let consumer = self.catalog.topology(None, &Caller::UNCHECKED).consumers.remove(0);
         consumer.sources.into_iter().map(|source| source.name).collect()
     }
 }
@@ -133,7 +134,11 @@ fn an_altered_table_keeps_its_plans_and_a_dropped_one_is_named() {
 
     grid.republish("", "new", "n > 0 AND m IS NULL").unwrap();
     grid.settle();
-    let scan = grid.catalog.explain("SELECT * FROM t WHERE n > 0 AND m IS NULL").unwrap().scans;
+    let scan = grid
+        .catalog
+        .explain("SELECT * FROM t WHERE n > 0 AND m IS NULL", &Caller::UNCHECKED)
+        .unwrap()
+        .scans;
     assert_eq!(scan[0].classes[0].members, ["all", "new"]);
     assert_eq!(grid.sources(), ["all"]);
 
@@ -141,7 +146,7 @@ fn an_altered_table_keeps_its_plans_and_a_dropped_one_is_named() {
     grid.sql("DROP TABLE t").unwrap();
     grid.restart();
     assert_eq!(grid.attach("a").unwrap().directory.unwrap().dropped, [id.as_bytes()]);
-    assert_eq!(grid.catalog.topology(None).publishers, []);
+    assert_eq!(grid.catalog.topology(None, &Caller::UNCHECKED).publishers, []);
 }
 
 #[test]
@@ -191,7 +196,10 @@ fn a_subscribers_lag_is_summed_over_its_sources() {
     let tallies = vec![peer::Tally { id: subscriber.clone(), counters, ..Default::default() }];
     grid.report("a", Some(peer::Poll { id, tallies, lags: lags(&[1]), health: None }));
     grid.report("b", Some(peer::Poll { id, lags: lags(&[20, 300]), ..Default::default() }));
-    assert_eq!(grid.catalog.topology(Some(id)).consumers[0].counters.unwrap().lag, 321);
+    assert_eq!(
+        grid.catalog.topology(Some(id), &Caller::UNCHECKED).consumers[0].counters.unwrap().lag,
+        321
+    );
 }
 
 #[test]

@@ -1,13 +1,15 @@
 //! Previews, against the changes themselves.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use streamgrid_access::Caller;
 use streamgrid_proto::v1::preview_republisher_request::Change;
 
 use super::*;
 
 /// The condition of every leg, by subscriber and source.
 fn legs(grid: &Grid) -> BTreeMap<(String, String), String> {
-    let v1::GetTopologyResponse { publishers, consumers, .. } = grid.catalog.topology(None);
+    let v1::GetTopologyResponse { publishers, consumers, .. } =
+        grid.catalog.topology(None, &Caller::UNCHECKED);
     let readers = publishers.into_iter().map(|it| (it.name, it.sources));
     let readers = readers.chain(consumers.into_iter().map(|it| (it.name, it.sources)));
     let legs = readers.flat_map(|(reader, sources)| {

@@ -1,6 +1,7 @@
 //! Restarts of the registry and of nodes.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use streamgrid_access::Caller;
 use streamgrid_proto::v1::remove_producers_request::Producers;
 
 use super::*;
@@ -65,7 +66,7 @@ fn a_restart_after_any_history_moves_no_plan_and_writes_nothing() {
         let state = |grid: &Grid| {
             let Catalog { schema, dropped, departures, nodes, .. } = &grid.catalog;
             (
-                grid.catalog.topology(None),
+                grid.catalog.topology(None, &Caller::UNCHECKED),
                 (Vec::from_iter(schema.iter().cloned()), dropped.clone(), departures.since(0)),
                 NODES.map(|node| grid.catalog.streams_on(node)),
                 Vec::from_iter(nodes.values().map(|node| (node.start.clone(), node.bytes))),
