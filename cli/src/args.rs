@@ -8,7 +8,7 @@ use clap::{
 };
 
 use crate::{
-    agent, catalog, completions, demo, explain,
+    agent, apply, catalog, completions, demo, explain,
     output::printable,
     publish, publishers, query, scrape, serve,
     server::Server,
@@ -45,8 +45,10 @@ pub(crate) enum Command {
     /// Show a server's settings and check them, without starting it
     #[command(subcommand)]
     Check(serve::Role),
-    /// Create, alter, drop, show or describe tables
+    /// Create, alter, drop or show tables, streams and republishers
     Sql(sql::Sql),
+    /// Make the grid have the tables, streams and republishers in a file
+    Apply(apply::Apply),
     /// Publish rows from a file or from stdin
     Publish(publish::Publish),
     /// Publish this host's CPU, memory, disk and network

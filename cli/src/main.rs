@@ -1,6 +1,7 @@
 //! The `streamgrid` command: the servers, their clients, and a demonstration of both.
 
 mod agent;
+mod apply;
 mod args;
 mod catalog;
 mod collect;
@@ -89,6 +90,7 @@ async fn run(Args { server, command, settings }: Args) -> Result<Done> {
         Command::Check(role) => role.check(&server, &settings)?,
         Command::Demo(command) => command.run().await?,
         Command::Sql(command) => command.run(&server).await?,
+        Command::Apply(command) => command.run(&server).await?,
         Command::Explain(command) => command.run(&server).await?,
         Command::Why(command) => command.run(&server).await?,
         Command::Status(command) => command.run(&server).await?,

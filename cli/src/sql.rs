@@ -13,15 +13,15 @@ use streamgrid_client::Client;
 use crate::output::{RowOptions, note};
 use crate::server::Server;
 use history::History;
-use statements::Statements;
+pub(crate) use statements::{Statement, Statements};
 
 /// Bounds the memory for a statement that never ends.
 const MAX_STATEMENT_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Args)]
 pub(crate) struct Sql {
-    /// CREATE or DROP of a TABLE or STREAM, ALTER TABLE, SHOW TABLES, SHOW STREAMS or DESCRIBE,
-    /// with `;` between statements
+    /// CREATE or DROP of a TABLE, STREAM or REPUBLISHER, ALTER TABLE, SHOW TABLES, SHOW STREAMS,
+    /// SHOW REPUBLISHERS or DESCRIBE, with `;` between statements
     /// [default: read stdin, as a shell on a terminal]
     sql: Option<String>,
     #[command(flatten)]
@@ -48,12 +48,12 @@ impl Sql {
                 break;
             }
             for statement in statements.feed(line.trim_start_matches('\u{feff}')) {
-                self.execute(client, &statement).await?;
+                self.execute(client, &statement.sql).await?;
             }
             ensure!(statements.pending() < MAX_STATEMENT_BYTES, "a statement is over 4 MiB long");
         }
         match statements.finish() {
-            Some(statement) => self.execute(client, &statement).await,
+            Some(statement) => self.execute(client, &statement.sql).await,
             None => Ok(()),
         }
     }
@@ -77,8 +77,8 @@ impl Sql {
                 return Ok(());
             }
             for statement in statements.feed(&format!("{line}\n")) {
-                history.add(&mut editor, &statement);
-                if let Err(error) = self.execute(client, &statement).await {
+                history.add(&mut editor, &statement.sql);
+                if let Err(error) = self.execute(client, &statement.sql).await {
                     note(format_args!("error: {error:#}"));
                 }
             }

@@ -19,6 +19,7 @@
 mod alter;
 mod bind;
 mod create;
+mod declaration;
 mod error;
 pub(crate) mod fold;
 pub(crate) mod interval;
@@ -27,6 +28,7 @@ pub(crate) mod names;
 mod print;
 mod query;
 mod read;
+mod republisher;
 mod scope;
 mod screen;
 mod source;
@@ -37,10 +39,12 @@ mod translate;
 mod view;
 
 pub(crate) use bind::row_function_names;
+pub use declaration::{Declaration, declaration, unconditional};
 pub use error::{SqlError, SqlErrorKind};
 pub use names::{nearest, quoted};
 pub use print::quoted_text;
 pub use query::{Select, filter, query, select};
+pub use republisher::Republisher;
 pub use statement::{Statement, statement};
 pub use stream::Stream;
 pub use view::{View, producer_view, republisher, view, view_columns};

@@ -53,6 +53,7 @@ use republishers::Republisher;
 pub(crate) use sessions::SessionId;
 use streams::Stream;
 pub(crate) use streams::Unfit;
+pub use streams::foresee_stream;
 use subscribers::Consumer;
 pub(crate) use tokens::TokenError;
 

@@ -14,6 +14,7 @@ mod service;
 mod storage;
 mod store;
 
+pub use catalog::foresee_stream;
 pub use catalog::{Census, LEASE};
 pub use export::{Export, ExportError};
 pub use outline::Outline;

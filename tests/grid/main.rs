@@ -8,6 +8,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod apply;
 mod catalog;
 mod chaos;
 mod clients;

@@ -34,7 +34,8 @@ struct Definition {
     options: TableOptions,
 }
 
-pub(super) fn table(source: &mut Source) -> Result<Table, SqlError> {
+/// Notes the options that are `given`.
+pub(super) fn table(source: &mut Source, given: &mut HashSet<String>) -> Result<Table, SqlError> {
     let name = names::declared(&name(source, "a table's name")?)?;
     if source.parser.peek_keyword(Keyword::AS) {
         return Err(SqlError::unsupported(source.place(), "CREATE TABLE … AS")
@@ -43,7 +44,7 @@ pub(super) fn table(source: &mut Source) -> Result<Table, SqlError> {
     let mut definition = Definition::default();
     list(source, |source| definition.element(source))?;
     if source.parser.parse_keyword(Keyword::WITH) {
-        definition.time_column = options(source, &mut definition.options, &mut HashSet::new())?;
+        definition.time_column = options(source, &mut definition.options, given)?;
     }
     definition.finish(name)
 }

@@ -4,12 +4,13 @@
 //! which takes a column called `key` or `index` for a constraint and accepts scores of clauses that
 //! would each have to be refused.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use sqlparser::{ast::Ident, keywords::Keyword, tokenizer::Token};
 
 use super::{
     SqlError, alter, create, names,
+    republisher::{self, Republisher},
     screen::keyword,
     source::{self, Source},
     stream::{self, Stream},
@@ -55,6 +56,22 @@ pub enum Statement {
     },
     /// `SHOW STREAMS`
     ShowStreams,
+    /// `CREATE REPUBLISHER`. Whether the name is free is for the caller to say.
+    CreateRepublisher {
+        /// As it is written.
+        republisher: Box<Republisher>,
+        /// `IF NOT EXISTS`
+        if_not_exists: bool,
+    },
+    /// `DROP REPUBLISHER`
+    DropRepublisher {
+        /// The republisher's name, in its own case.
+        name: String,
+        /// `IF EXISTS`
+        if_exists: bool,
+    },
+    /// `SHOW REPUBLISHERS`
+    ShowRepublishers,
     /// `DESCRIBE`
     Describe(Arc<Table>),
 }
@@ -69,7 +86,8 @@ pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
         let mut source = Source::new(tokens);
         let statement = if source.parser.parse_keywords(&[CREATE, TABLE]) {
             let if_not_exists = source.parser.parse_keywords(&[IF, NOT, EXISTS]);
-            Statement::CreateTable { table: create::table(&mut source)?, if_not_exists }
+            let table = create::table(&mut source, &mut HashSet::new())?;
+            Statement::CreateTable { table, if_not_exists }
         } else if source.parser.parse_keywords(&[ALTER, TABLE]) {
             Statement::AlterTable(alter::table(&mut source, schema)?)
         } else if source.parser.parse_keywords(&[DROP, TABLE]) {
@@ -95,6 +113,15 @@ pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
             Statement::DropStream { name: names::folded(&name), table, if_exists }
         } else if parse_words(&mut source, ["SHOW", "STREAMS"]) {
             Statement::ShowStreams
+        } else if parse_words(&mut source, ["CREATE", "REPUBLISHER"]) {
+            let if_not_exists = source.parser.parse_keywords(&[IF, NOT, EXISTS]);
+            let republisher = Box::new(republisher::create(&mut source, sql, schema)?);
+            Statement::CreateRepublisher { republisher, if_not_exists }
+        } else if parse_words(&mut source, ["DROP", "REPUBLISHER"]) {
+            let if_exists = source.parser.parse_keywords(&[IF, EXISTS]);
+            Statement::DropRepublisher { name: republisher::name(&mut source)?, if_exists }
+        } else if parse_words(&mut source, ["SHOW", "REPUBLISHERS"]) {
+            Statement::ShowRepublishers
         } else if source.parser.parse_one_of_keywords(&[DESCRIBE, DESC]).is_some() {
             if [TABLE, STREAM].into_iter().any(|word| source.parser.peek_keyword(word))
                 && source.parser.peek_nth_token_ref(1).token != Token::EOF
@@ -107,15 +134,21 @@ pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
         } else {
             return Err(other_statement(&source));
         };
-        match keyword(&source.parser.peek_token_ref().token) {
-            NoKeyword => source.finish().map(|()| statement),
-            _ => Err(unsupported_keyword(&source)),
-        }
+        finish(&source).map(|()| statement)
     })
 }
 
+/// Refuses whatever follows a statement, and a clause by its name.
+pub(super) fn finish(source: &Source) -> Result<(), SqlError> {
+    match keyword(&source.parser.peek_token_ref().token) {
+        Keyword::NoKeyword => source.finish(),
+        Keyword::CREATE => Err(source.expected("`;` between statements")),
+        _ => Err(unsupported_keyword(source)),
+    }
+}
+
 /// For words that sqlparser has no keyword for.
-fn parse_words<const N: usize>(source: &mut Source, words: [&str; N]) -> bool {
+pub(super) fn parse_words<const N: usize>(source: &mut Source, words: [&str; N]) -> bool {
     let found = source.parser.peek_tokens_ref::<N>().iter().zip(words).all(|(token, word)| {
         matches!(&token.token, Token::Word(it) if it.quote_style.is_none() && it.value.eq_ignore_ascii_case(word))
     });

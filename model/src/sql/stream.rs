@@ -31,6 +31,8 @@ pub struct Stream {
     pub timed: Vec<(String, plan::Query)>,
     /// Its table's.
     pub options: TableOptions,
+    /// The options that are written out.
+    pub given: HashSet<String>,
     /// `time_column`: which column of the result is the event time.
     pub time: Option<usize>,
     /// `node`: where it is to run.
@@ -68,22 +70,10 @@ pub(super) fn create(source: &mut Source, sql: &str, schema: &Schema) -> Result<
             Ok(())
         })?;
     }
-    if !source.parser.parse_keyword(Keyword::AS) {
-        return Err(source.expected("AS and a query"));
-    }
-    if source.is_at_end() {
-        return Err(source.expected("a query"));
-    }
-
-    // Blanks in place of what is before the query keep the places of its errors.
-    let place = source.place();
-    let (head, text) = sql.split_at(offset(sql, place.start));
-    let blanks = head.chars().map(|c| if c == '\n' { c } else { ' ' });
-    let query = super::query(&(String::from_iter(blanks) + text), schema);
+    let place = source.parser.peek_nth_token_ref(1).span;
+    let (text, in_place) = query_after_as(source, sql)?;
+    let query = super::query(&in_place, schema);
     let query = query.map_err(|error| explain_cycle(error, source, &name))?;
-    while !source.is_at_end() {
-        source.parser.advance_token();
-    }
 
     if !seen.contains("idle_timeout") {
         // Its readers wait for it for as long as it waits for its inputs.
@@ -99,9 +89,29 @@ pub(super) fn create(source: &mut Source, sql: &str, schema: &Schema) -> Result<
             SqlError::new(ident.span, message).hint(hint)
         })
     });
-    let (time, sql) = (time.transpose()?, text.trim_end_matches([';', ' ', '\n']).to_owned());
+    let (time, sql) = (time.transpose()?, text.to_owned());
     let timed = timed(&sql, &query, schema);
-    Ok(Stream { name, sql, query, timed, options, time, node, from_now })
+    Ok(Stream { name, sql, query, timed, options, given: seen, time, node, from_now })
+}
+
+/// Takes `AS` and the rest. Returns the query's text, and the same with blanks in place of what is
+/// before it, which keep the places of its errors.
+pub(super) fn query_after_as<'a>(
+    source: &mut Source,
+    sql: &'a str,
+) -> Result<(&'a str, String), SqlError> {
+    if !source.parser.parse_keyword(Keyword::AS) {
+        return Err(source.expected("AS and a query"));
+    }
+    if source.is_at_end() {
+        return Err(source.expected("a query"));
+    }
+    let (head, text) = sql.split_at(offset(sql, source.place().start));
+    while !source.is_at_end() {
+        source.parser.advance_token();
+    }
+    let blanks = head.chars().map(|c| if c == '\n' { c } else { ' ' });
+    Ok((text.trim_end_matches([';', ' ', '\n']), String::from_iter(blanks) + text))
 }
 
 /// Tries the input's time column and `window_end` at the end of the `SELECT` list. It is the text that
@@ -169,7 +179,7 @@ fn explain_cycle(error: SqlError, source: &Source, stream: &str) -> SqlError {
 }
 
 /// Lines and columns count from 1, and columns count characters.
-fn offset(sql: &str, at: Location) -> usize {
+pub(super) fn offset(sql: &str, at: Location) -> usize {
     let lines = sql.split_inclusive('\n').take(at.line.saturating_sub(1) as usize);
     let line: usize = lines.map(str::len).sum();
     let before = sql[line..].chars().take(at.column.saturating_sub(1) as usize);

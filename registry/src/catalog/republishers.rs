@@ -6,7 +6,7 @@
 use std::{mem, time::Duration};
 
 use streamgrid_model::{
-    Condition, Table, decide, sql,
+    Condition, DataType, Table, Value, decide, sql,
     wire::{Malformed, decode_id},
 };
 use streamgrid_proto::{
@@ -16,7 +16,7 @@ use streamgrid_proto::{
 };
 use uuid::Uuid;
 
-use super::{Catalog, Draft, records::Key};
+use super::{Catalog, Draft, records::Key, tables::result};
 use crate::{error::Error, planner::Role};
 
 /// How long a removal waits for nodes that are slow to take their new plans.
@@ -74,6 +74,49 @@ impl Catalog {
         let republisher = self.new_republisher(request)?;
         republisher.put(new_id, &republisher.node, Stored::Starting, draft);
         Ok(())
+    }
+
+    /// Decides on `CREATE REPUBLISHER`.
+    pub(super) fn create_republisher(
+        &self,
+        sql::Republisher { name, sql, node, .. }: sql::Republisher,
+        if_not_exists: bool,
+        new_id: Uuid,
+        draft: &mut Draft,
+    ) -> Result<String, Error> {
+        // One that is being removed is not what the caller wants to find.
+        let stays =
+            self.republisher_named(&name).is_some_and(|(id, _)| !self.stopping.contains(&id));
+        if if_not_exists && stays {
+            return Ok(format!("republisher {name} already exists"));
+        }
+        let request = v1::AddRepublisherRequest { name, sql, node: node.unwrap_or_default() };
+        let new = self.new_republisher(&request)?;
+        new.put(new_id, &new.node, Stored::Starting, draft);
+        Ok(format!("created republisher {} on node {}", new.name, new.node))
+    }
+
+    pub(super) fn show_republishers(&self) -> v1::ExecuteResponse {
+        let mut all = Vec::from_iter(self.republishers.values());
+        all.sort_by_key(|republisher| &republisher.name);
+        let rows = all.into_iter().map(|it| {
+            let state = match it.stage {
+                Stage::Stopping { .. } => "stopping",
+                _ if !self.is_alive(&it.node) => "unreachable",
+                Stage::Starting => "starting",
+                Stage::Serving(_) => "serving",
+            };
+            let table = self.schema.get(it.table).map_or("", |table| &table.name);
+            let [name, state, node, table, view] =
+                [&it.name, state, &it.node, table, &it.sql].map(Value::from);
+            [name, state, node, it.pinned.into(), table, view]
+        });
+        let text = |name| (name, DataType::Text);
+        let pinned = ("pinned", DataType::Boolean);
+        result(
+            [text("name"), text("state"), text("node"), pinned, text("table"), text("view")],
+            rows,
+        )
     }
 
     /// The republisher that a request would add, unless it is refused.
@@ -135,6 +178,14 @@ impl Catalog {
 
     pub(crate) fn has_republisher(&self, id: Uuid) -> bool {
         self.republishers.contains_key(&id)
+    }
+
+    pub(crate) fn republisher_name(&self, id: Uuid) -> Option<&str> {
+        Some(&self.republishers.get(&id)?.name)
+    }
+
+    pub(crate) fn stopping_republishers(&self) -> Vec<Uuid> {
+        self.stopping.iter().copied().collect()
     }
 
     /// The node of a republisher that is in the plans, and the revision at which it entered them.

@@ -5,6 +5,7 @@
 //!
 //! Invariant: a stream's inputs are older than it and outlive it, so streams form no cycle.
 
+mod foresee;
 mod functions;
 mod shape;
 
@@ -23,6 +24,7 @@ use uuid::Uuid;
 
 use super::{Catalog, Draft, records::Key, tables::result};
 use crate::error::{Error, abridged};
+pub use foresee::foresee_stream;
 use shape::Shape;
 pub(crate) use shape::Unfit;
 

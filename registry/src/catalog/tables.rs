@@ -20,7 +20,7 @@ use crate::{error::Error, planner::Planner};
 const DROPS_KEPT: u64 = 1 << 14;
 
 impl Catalog {
-    /// Decides on a statement. A table or stream that it creates gets `new_id`.
+    /// Decides on a statement. Whatever it creates gets `new_id`.
     pub(crate) fn execute(
         &self,
         sql: &str,
@@ -30,6 +30,7 @@ impl Catalog {
         let summary = match self.read_statement(sql)? {
             Statement::ShowTables => return Ok(self.show_tables()),
             Statement::ShowStreams => return Ok(self.show_streams()),
+            Statement::ShowRepublishers => return Ok(self.show_republishers()),
             Statement::Describe(table) => return Ok(describe(&table)),
             Statement::CreateTable { table, if_not_exists } => match self.schema.named(&table.name)
             {
@@ -58,6 +59,16 @@ impl Catalog {
             Statement::DropStream { name, table, if_exists } => {
                 self.drop_stream(&name, table.as_deref(), if_exists, draft)?
             }
+            Statement::CreateRepublisher { republisher, if_not_exists } => {
+                self.create_republisher(*republisher, if_not_exists, new_id, draft)?
+            }
+            Statement::DropRepublisher { name, if_exists } => match self.republisher_named(&name) {
+                None if if_exists => format!("there is no republisher {name}"),
+                _ => {
+                    self.remove_republisher(&name, draft)?;
+                    format!("dropped republisher {name}")
+                }
+            },
         };
         Ok(v1::ExecuteResponse { summary, ..Default::default() })
     }

@@ -84,6 +84,24 @@ impl Registry {
         let outcome = self.wait_for(PLACING, outcome).await.unwrap_or_else(late);
         outcome.map_err(Status::failed_precondition)
     }
+
+    /// Waits until a new republisher is in the plans on every node, and returns its own.
+    async fn await_republisher(&self, name: &str) -> Result<String, Status> {
+        let serving = self.wait_for(PLACING, |catalog| catalog.serving(name).transpose()).await;
+        let (node, revision) = serving.ok_or_else(|| {
+            Status::failed_precondition(format!(
+                "republisher {name} was added, and is waiting for its node"
+            ))
+        })??;
+        self.settle(revision).await;
+        Ok(node)
+    }
+
+    /// Waits until these republishers are gone, and their names are free.
+    async fn await_removal(&self, ids: &[Uuid]) {
+        let are_gone = |catalog: &Catalog| !ids.iter().any(|&id| catalog.has_republisher(id));
+        self.wait_for(PLACING, |catalog| are_gone(catalog).then_some(())).await;
+    }
 }
 
 fn audit(caller: &Caller, action: &str, detail: &str, outcome: &str) {
@@ -108,13 +126,19 @@ impl AdminService for Registry {
         let outcome =
             self.change(&caller, "execute", &sql, |it, draft| it.execute(&sql, id, draft));
         let outcome = outcome.await.map_err(Status::from);
+        // By name from here on, since a republisher that moves gets another id.
+        let added = self.catalog.lock().republisher_name(id).map(str::to_owned);
         // Also if another caller has made the change, which may be only a moment ago.
         let is_change = |it: &ExecuteResponse| it.columns.is_empty();
         if outcome.as_ref().map_or_else(|it| it.code() == Code::AlreadyExists, is_change) {
-            self.settle_all().await;
+            let stopping = self.catalog.lock().stopping_republishers();
+            tokio::join!(self.settle_all(), self.await_removal(&stopping));
         }
         let response = outcome?;
         self.await_stream(id).await?;
+        if let Some(name) = added {
+            self.await_republisher(&name).await?;
+        }
         Ok(Response::new(response))
     }
 
@@ -149,15 +173,7 @@ impl AdminService for Registry {
         let detail = format!("{}: {}", request.name, request.sql);
         let add = |it: &Catalog, draft: &mut Draft| it.add_republisher(&request, new_id(), draft);
         self.change(&caller, "add republisher", &detail, add).await?;
-        let serving =
-            self.wait_for(PLACING, |catalog| catalog.serving(&request.name).transpose()).await;
-        let (node, revision) = serving.ok_or_else(|| {
-            let name = &request.name;
-            Status::failed_precondition(format!(
-                "republisher {name} was added, and is waiting for its node"
-            ))
-        })??;
-        self.settle(revision).await;
+        let node = self.await_republisher(&request.name).await?;
         Ok(Response::new(AddRepublisherResponse { node }))
     }
 
@@ -194,7 +210,7 @@ impl AdminService for Registry {
         let (caller, RemoveRepublisherRequest { name }) = self.admit(request, Need::Admin)?;
         let remove = |it: &Catalog, draft: &mut Draft| it.remove_republisher(&name, draft);
         let id = self.change(&caller, "remove republisher", &name, remove).await?;
-        self.wait_for(PLACING, |catalog| (!catalog.has_republisher(id)).then_some(())).await;
+        self.await_removal(&[id]).await;
         Ok(Response::new(RemoveRepublisherResponse {}))
     }
 
