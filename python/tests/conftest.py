@@ -26,11 +26,12 @@ def eventually(check: Callable[[], object]) -> None:
 
 
 class Server:
-    def __init__(self, home: Path, *args: str) -> None:
+    def __init__(self, home: Path, *args: str, host: str | None = None) -> None:
+        self.home = home
         self.command = [os.environ["STREAMGRID"], *args, "--data", str(home)]
         # On Linux, an address of its own keeps its port free while it is down.
         own = f"127.{os.getpid() % 250 + 1}.{next(_SERVERS)}.2"
-        self.address = f"{own if os.uname().sysname == 'Linux' else '127.0.0.1'}:0"
+        self.address = f"{host or (own if os.uname().sysname == 'Linux' else '127.0.0.1')}:0"
         self.start()
 
     def start(self) -> None:
@@ -63,8 +64,8 @@ def watchdog() -> Iterator[None]:
 def serve(tmp_path: Path) -> Iterator[Callable[..., Server]]:
     servers: list[Server] = []
 
-    def start(*args: str) -> Server:
-        servers.append(Server(tmp_path / str(len(servers)), *args))
+    def start(*args: str, host: str | None = None) -> Server:
+        servers.append(Server(tmp_path / str(len(servers)), *args, host=host))
         return servers[-1]
 
     yield start

@@ -17,9 +17,11 @@ from ._errors import (
     InvalidArgument,
     NotFound,
     OutOfRange,
+    PermissionDenied,
     Rejection,
     ResourceExhausted,
     RowsRejected,
+    Unauthenticated,
     Unavailable,
 )
 from ._notices import Notice, NoticeKind
@@ -40,12 +42,14 @@ __all__ = [
     "Notice",
     "NoticeKind",
     "OutOfRange",
+    "PermissionDenied",
     "Publisher",
     "Rejection",
     "ResourceExhausted",
     "Row",
     "RowsRejected",
     "Subscription",
+    "Unauthenticated",
     "Unavailable",
     "connect",
 ]

@@ -95,7 +95,8 @@ class IncompleteAnswer(Error):
 
 
 def ask(link: Link, request: QueryRequest, nanoseconds: bool) -> Answer:
-    stream: Stream[QueryResponse] = Stream(link, SubscribeServiceStub(link.channel).Query(request))
+    call = SubscribeServiceStub(link.channel).Query(request, metadata=link.token.metadata())
+    stream: Stream[QueryResponse] = Stream(link, call)
     try:
         columns = decode_columns(stream.expect().header.columns)
         cells: list[list[Cell]] = [[] for _ in columns]

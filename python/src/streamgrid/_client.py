@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from ._answer import Answer, IncompleteAnswer, ask
+from ._credentials import File, Token
 from ._errors import Error, Rejection, Unavailable
 from ._link import Link, Retry
 from ._notices import Notice, disconnected, log_notice
@@ -33,16 +34,29 @@ class Client:
     Unlike `connect`, this does not check that the node is there: the first call waits for it.
 
     Args:
-        address: `HOST:PORT`. By default `$STREAMGRID_SERVER`, or else `127.0.0.1:7654`.
+        address: `HOST:PORT`, or `https://HOST:PORT` for TLS with the system's authorities. By
+            default `$STREAMGRID_SERVER`, or else `127.0.0.1:7654`.
+        token: What every call carries. By default the contents of `$STREAMGRID_TOKEN_FILE`, or else
+            `$STREAMGRID_TOKEN`.
+        tls_ca: Use TLS, and trust only the authorities in this PEM file. By default
+            `$STREAMGRID_TLS_CA`.
         retry_for: For how many seconds to wait for a node that is out of reach; `math.inf` will do.
         nanoseconds: Give times as ints since the Unix epoch. A datetime ends at microseconds.
     """
 
     def __init__(
-        self, address: str | None = None, *, retry_for: float = 120, nanoseconds: bool = False
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        tls_ca: File | None = None,
+        retry_for: float = 120,
+        nanoseconds: bool = False,
     ) -> None:
         address = address or os.environ.get("STREAMGRID_SERVER") or "127.0.0.1:7654"
-        self._link = Link(address, retry_for)
+        shown = Token.from_environment() if token is None else Token(token)
+        ca = tls_ca or os.environ.get("STREAMGRID_TLS_CA") or None
+        self._link = Link(address, retry_for, shown, ca)
         self._nanoseconds = nanoseconds
         self._streams: weakref.WeakSet[Publisher | Subscription] = weakref.WeakSet()
 
@@ -52,8 +66,9 @@ class Client:
         It waits for the node, but sends the statement just once, since that may have taken effect.
         """
         Retry(self._link.retry_for).first(self._link.probe, _log_wait)
+        stub = AdminServiceStub(self._link.channel)
         with self._link.errors():
-            response = AdminServiceStub(self._link.channel).Execute(ExecuteRequest(sql=sql))
+            response = stub.Execute(ExecuteRequest(sql=sql), metadata=self._link.token.metadata())
         columns, rows = decode_columns(response.columns), list(map(decode_cells, response.rows))
         cells = [[row[place] for row in rows] for place in range(len(columns))]
         return Answer(columns, cells, summary=response.summary, nanoseconds=self._nanoseconds)
@@ -154,10 +169,17 @@ class Client:
 
 
 def connect(
-    address: str | None = None, *, retry_for: float = 120, nanoseconds: bool = False
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    tls_ca: File | None = None,
+    retry_for: float = 120,
+    nanoseconds: bool = False,
 ) -> Client:
     """Makes a `Client`, or raises `Unavailable` within 3 seconds if the node does not answer."""
-    client = Client(address, retry_for=retry_for, nanoseconds=nanoseconds)
+    client = Client(
+        address, token=token, tls_ca=tls_ca, retry_for=retry_for, nanoseconds=nanoseconds
+    )
     try:
         client._link.probe()
     except Error as error:

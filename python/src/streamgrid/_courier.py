@@ -61,7 +61,8 @@ class Courier:
                 for number, rows in messages:
                     yield PublishRequest(batch=encode_batch(self.columns, rows), number=number)
 
-        call = PublishServiceStub(self._link.channel).Publish(requests())
+        stub = PublishServiceStub(self._link.channel)
+        call = stub.Publish(requests(), metadata=self._link.token.metadata())
         self._stream: Stream[PublishResponse] = Stream(self._link, call)
         try:
             opened = self._stream.expect().opened

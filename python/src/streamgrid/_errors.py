@@ -41,6 +41,14 @@ class OutOfRange(Error):
     """A message was too large, or a query's arithmetic failed, or it passed its memory limit."""
 
 
+class Unauthenticated(Error):
+    """The token is missing, unknown, revoked or expired."""
+
+
+class PermissionDenied(Error):
+    """The token does not allow this."""
+
+
 @dataclass(frozen=True)
 class Rejection:
     """Why a row was not stored. `row` is its place among those given to the publisher, from 1."""
@@ -74,6 +82,8 @@ _BY_CODE = {
     grpc.StatusCode.ALREADY_EXISTS: AlreadyExists,
     grpc.StatusCode.FAILED_PRECONDITION: FailedPrecondition,
     grpc.StatusCode.OUT_OF_RANGE: OutOfRange,
+    grpc.StatusCode.UNAUTHENTICATED: Unauthenticated,
+    grpc.StatusCode.PERMISSION_DENIED: PermissionDenied,
 }
 _BROKEN = (
     grpc.StatusCode.UNAVAILABLE,

@@ -4,12 +4,13 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 import grpc
 
-from ._errors import Error, InvalidArgument, Unavailable, translate
+from ._credentials import File, Token, trusting
+from ._errors import Error, InvalidArgument, Unauthenticated, Unavailable, translate
 
 T = TypeVar("T")
 
@@ -39,14 +40,20 @@ _OPTIONS = {
 class Link:
     """One channel, which connects whenever a call finds it without a connection."""
 
-    def __init__(self, address: str, retry_for: float) -> None:
+    def __init__(self, address: str, retry_for: float, token: Token, ca: File | None) -> None:
+        if is_https := address.startswith("https://"):
+            address = address.removeprefix("https://").rstrip("/")
         host, _, port = address.rpartition(":")
         if not host or "/" in host or not port.isdecimal():
             raise InvalidArgument(f"{address!r} is not an address: expected HOST:PORT")
         if not retry_for >= 0:
             raise ValueError("retry_for must be 0 or more seconds")
-        self.address, self.retry_for = address, retry_for
-        self.channel = grpc.insecure_channel(f"dns:///{address}", list(_OPTIONS.items()))
+        self.address, self.retry_for, self.token = address, retry_for, token
+        target, options = f"dns:///{address}", list(_OPTIONS.items())
+        if is_https or ca is not None:
+            self.channel = grpc.secure_channel(target, trusting(ca), options)
+        else:
+            self.channel = grpc.insecure_channel(target, options)
         self.closed = False
 
     @contextmanager
@@ -61,7 +68,8 @@ class Link:
     def probe(self) -> None:
         """The kernel accepts connections for a frozen process too, so this asks for an answer."""
         check: Any = self.channel.unary_unary("/grpc.health.v1.Health/Check")
-        with self.errors():
+        # With no token, so that a forgotten `tls_ca` gives none away. A refusal is an answer too.
+        with suppress(Unauthenticated), self.errors():
             check(b"", timeout=_CONNECT_SECONDS)
 
     def close(self) -> None:

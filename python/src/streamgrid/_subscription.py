@@ -136,7 +136,8 @@ class Subscription:
         self._advance(message.progress)
 
     def _open(self) -> SubscribeResponse:
-        call = SubscribeServiceStub(self._link.channel).Subscribe(self._request)
+        stub = SubscribeServiceStub(self._link.channel)
+        call = stub.Subscribe(self._request, metadata=self._link.token.metadata())
         self._stream: Stream[SubscribeResponse] = Stream(self._link, call)
         if self._closed:
             self._stream.cancel()
