@@ -46,7 +46,7 @@ pub use print::quoted_text;
 pub use query::{Select, filter, query, select};
 pub use republisher::Republisher;
 pub use statement::{Statement, statement};
-pub use stream::Stream;
+pub use stream::{Stream, is_same_query};
 pub use view::{View, producer_view, republisher, view, view_columns};
 
 #[cfg(doc)]

@@ -87,11 +87,8 @@ impl Planner<'_> {
             self.schema.insert(wanted.into());
             return Ok(Step::create(object, sql));
         };
-        // Plans, so that layout, comments and the case of keywords make no difference. Written out, since
-        // a plan with a NaN in it does not equal itself.
-        let meaning = |query: &str| format!("{:?}", sql::query(query, &self.schema));
         let running = self.existing.streams.get(&stream.name);
-        let is_same = running.is_some_and(|it| meaning(&it.query) == meaning(&query));
+        let is_same = running.is_some_and(|it| sql::is_same_query(&it.query, &query, &self.schema));
         self.alter(object, &known, |alteration| {
             let running = running.context("it is a table")?;
             ensure!(is_same, "it has another query, which SHOW STREAMS gives");

@@ -1,6 +1,6 @@
 //! `CREATE STREAM`, from the stream's name on.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, fmt::Debug, time::Duration};
 
 use sqlparser::{
     ast::Ident,
@@ -125,10 +125,23 @@ fn timed(sql: &str, query: &plan::Query, schema: &Schema) -> Vec<(String, plan::
         let wider = super::query(&sql, schema).ok()?;
         // With DISTINCT or GROUP BY ALL, another column can make other rows.
         let is_same = matches!(wider.plan.operator, plan::Operator::Project(_))
-            && wider.plan.inputs == query.plan.inputs;
+            && are_alike(&wider.plan.inputs, &query.plan.inputs);
         (is_same && wider.width <= MAX_COLUMNS).then_some((sql, wider))
     });
     variants.collect()
+}
+
+/// Whether two texts are one query, but for layout, comments and case.
+pub fn is_same_query(one: &str, other: &str, schema: &Schema) -> bool {
+    match [one, other].map(|sql| super::query(sql, schema)) {
+        [Ok(one), Ok(other)] => are_alike(&one, &other),
+        _ => false,
+    }
+}
+
+/// A plan with a NaN in it does not equal itself, but it is written out the same.
+fn are_alike<T: Debug + PartialEq>(one: &T, other: &T) -> bool {
+    one == other || format!("{one:?}") == format!("{other:?}")
 }
 
 /// Where the first `SELECT` list that is outside parentheses ends.
