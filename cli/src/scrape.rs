@@ -3,6 +3,7 @@
 mod target;
 
 use std::{
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
@@ -31,18 +32,21 @@ pub(crate) struct Scrape {
     /// How long one scrape may take
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = period)]
     timeout: Duration,
+    /// For https: the authorities to trust, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    target_ca: Option<PathBuf>,
     #[command(flatten)]
     collect: Collect,
 }
 
 impl Scrape {
     pub(crate) async fn run(self, server: &Server) -> Result<Done> {
-        let Self { url, table, timeout, mut collect } = self;
+        let Self { url, table, timeout, target_ca, mut collect } = self;
         collect.label_by_default("instance", || url.instance(|| host_name("instance")))?;
         let (keys, measurements) = (&["name", "labels"], "value DOUBLE");
         let destination = Destination { table, keys, measurements, syntax: Syntax::Prom };
 
-        let target = Arc::new(Target::new(url, timeout));
+        let target = Arc::new(Target::new(url, timeout, target_ca)?);
         let mut failure = None;
         let read = async || {
             let (time, began, fetcher) = (SystemTime::now().into(), Instant::now(), target.clone());

@@ -7,6 +7,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
 };
+use tokio_rustls::rustls;
 use tonic::{
     Request, Status,
     service::{Interceptor, interceptor::InterceptedService},
@@ -74,7 +75,8 @@ impl Dialer {
             async move {
                 let socket = TcpStream::connect(address).await?;
                 socket.set_nodelay(true)?;
-                connector.connect(host.try_into().map_err(io::Error::other)?, socket).await
+                let name = host.try_into().map_err(io::Error::other)?;
+                connector.connect(name, socket).await.map_err(explain)
             }
         }))
     }
@@ -90,6 +92,13 @@ impl Dialer {
         C: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
         self.sign(connecting(endpoint, connect))
+    }
+}
+
+fn explain(error: io::Error) -> io::Error {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(_)) => io::Error::other("it answers without TLS"),
+        _ => error,
     }
 }
 

@@ -147,15 +147,21 @@ impl Files {
 
     fn roots(&self) -> Result<RootCertStore, Error> {
         let mut roots = RootCertStore::empty();
-        let Some(file) = &self.ca else {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            let none = || Error("this system trusts no certificate authority; name one".into());
-            return if roots.is_empty() { Err(none()) } else { Ok(roots) };
-        };
-        for certificate in certificates(file)? {
-            roots.add(certificate).map_err(|error| unreadable(file, error))?;
+        let (_, unfit) = roots.add_parsable_certificates(authorities(self.ca.as_deref())?);
+        match &self.ca {
+            Some(file) if unfit > 0 => Err(unreadable(file, "a certificate in it is damaged")),
+            _ => Ok(roots),
         }
-        Ok(roots)
+    }
+}
+
+/// The certificates in a `file`, or else those that the system trusts.
+pub fn authorities(file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>, Error> {
+    match file.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)? {
+        none if none.is_empty() => {
+            Err(Error("this system trusts no certificate authority; name one".into()))
+        }
+        found => Ok(found),
     }
 }
 

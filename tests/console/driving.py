@@ -27,8 +27,8 @@ class Grid:
         self.binary = binary
         self.start("127.0.0.1:0")
 
-    def start(self, listen: str) -> None:
-        command = [self.binary, "up", "--memory", "--name", "n1", "--listen", listen]
+    def start(self, listen: str, *options: str) -> None:
+        command = [self.binary, "up", "--memory", "--name", "n1", "--listen", listen, *options]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
         self.address = self.process.stdout.readline().split()[-1]

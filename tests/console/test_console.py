@@ -5,6 +5,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from driving import Grid, Page, eventually
@@ -175,3 +176,27 @@ def test_another_sites_page_cannot_drive_it(grid: Grid, page: Page, agents: None
     page.open()
     assert page.browser.execute_script(script, page.url, change) == [200, 415, 200]
     assert "planted" in grid.run("republisher", "list")
+
+
+def test_a_reader_logs_in_and_is_shown_only_its_site(
+    grid: Grid, page: Page, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    grid.stop()
+    grid.start("127.0.0.1:0", "--auth", f"--admin-token-file={tmp_path / 'admin'}")
+    monkeypatch.setenv("STREAMGRID_TOKEN_FILE", str(tmp_path / "admin"))
+    grid.run("sql", "CREATE TABLE cpu (site TEXT PRIMARY KEY, load DOUBLE)")
+    grid.publish("own", "site = 'a'", "load\n1\n")
+    grid.publish("secret", "site = 'secret'", "load\n2\n")
+    token = grid.run("token", "create", "reader", "--read", "cpu:site = 'a'").strip()
+
+    # As if it were typed into the browser's prompt, which then remembers it.
+    page.browser.get(f"http://any:{token}@{grid.address}/")
+    page.url = f"http://{grid.address}/"
+    page.open()
+    eventually(page.boxes, ["own"])
+    page.query("SELECT site FROM cpu", "earliest")
+    eventually(lambda: page.texts("#rows td"), ["a"])
+    assert "secret" not in page.browser.page_source
+
+    page.preview("all", "SELECT * FROM cpu")
+    eventually(lambda: "permission denied" in page.text("#change"))

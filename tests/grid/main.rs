@@ -7,6 +7,7 @@
 // Clippy allows this in tests, but not in their helpers.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod agents;
 mod apply;
 mod catalog;

@@ -1,9 +1,14 @@
 //! Fetching from an exporter.
 
-use std::{fmt, io::Read, net::IpAddr, str::FromStr, time::Duration};
+use std::{fmt, io::Read, net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
-use ureq::{Agent, http::Uri};
+use streamgrid_proto::tls;
+use ureq::{
+    Agent,
+    http::Uri,
+    tls::{Certificate, TlsConfig},
+};
 
 /// Of a response, once it is decompressed.
 const MAX_BYTES: u64 = 16 << 20;
@@ -19,9 +24,13 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub(super) fn new(url: Url, timeout: Duration) -> Self {
+    pub(super) fn new(url: Url, timeout: Duration, ca: Option<PathBuf>) -> Result<Self> {
+        ensure!(url.is_secure() || ca.is_none(), "--target-ca is for a URL with https://");
+        let trusted = if url.is_secure() { tls::authorities(ca.as_deref())? } else { Vec::new() };
+        let trusted = trusted.iter().map(|it| Certificate::from_der(it).to_owned());
         let config = Agent::config_builder()
             .timeout_global(Some(timeout))
+            .tls_config(TlsConfig::builder().root_certs(trusted.into()).build())
             .user_agent(concat!("streamgrid/", env!("CARGO_PKG_VERSION")))
             .accept("text/plain;version=0.0.4,*/*;q=0.1")
             .http_status_as_error(false)
@@ -30,7 +39,7 @@ impl Target {
             .proxy(None)
             .max_redirects(0)
             .max_idle_connections(0);
-        Self { url, agent: config.build().new_agent(), timeout }
+        Ok(Self { url, agent: config.build().new_agent(), timeout })
     }
 
     /// The whole response or nothing, since a line that is cut short can still be read, wrongly.
@@ -79,7 +88,11 @@ impl Url {
     }
 
     fn port(&self) -> u16 {
-        self.0.port_u16().unwrap_or(80)
+        self.0.port_u16().unwrap_or(if self.is_secure() { 443 } else { 80 })
+    }
+
+    fn is_secure(&self) -> bool {
+        self.0.scheme_str() == Some("https")
     }
 }
 
@@ -88,15 +101,16 @@ impl FromStr for Url {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const EXPECTED: &str = "expected a URL such as http://localhost:9100/metrics";
-        let rest = match text.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
-            Some(("http", rest)) => rest,
-            Some(("https", _)) => return Err("only http is supported, not https"),
-            Some(_) => return Err(EXPECTED),
-            None => text,
-        };
+        let (scheme, rest) =
+            match text.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
+                Some(parts @ ("http" | "https", _)) => parts,
+                Some(_) => return Err(EXPECTED),
+                None => ("http", text),
+            };
         let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let path = if rest.starts_with('/') { "" } else { "/metrics" };
-        let uri: Uri = format!("http://{authority}{path}{rest}").parse().map_err(|_| EXPECTED)?;
+        let uri: Uri =
+            format!("{scheme}://{authority}{path}{rest}").parse().map_err(|_| EXPECTED)?;
         // A port that is no number would be taken for 80.
         let host = uri.host().filter(|host| !host.is_empty()).ok_or(EXPECTED)?;
         let whole = uri.port().is_some() || authority.ends_with(host);
@@ -106,7 +120,9 @@ impl FromStr for Url {
 
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}:{}{}", self.0.host().unwrap_or_default(), self.port(), self.0.path())
+        let (scheme, host) =
+            (self.0.scheme_str().unwrap_or_default(), self.0.host().unwrap_or_default());
+        write!(f, "{scheme}://{host}:{}{}", self.port(), self.0.path())
     }
 }
 
@@ -120,6 +136,7 @@ mod tests {
             ("db1:9100", "http://db1:9100/metrics", "db1:9100"),
             ("http://user:secret@db1/?key=secret", "http://db1:80/", ""),
             ("localhost:9115/probe?target=http://x", "http://localhost:9115/probe", ""),
+            ("https://db1", "https://db1:443/metrics", "db1:443"),
             ("localhost:9115/a", "http://localhost:9115/a", "me:9115/a"),
             ("http://[::1]:9100", "http://[::1]:9100/metrics", "me:9100"),
         ] {
@@ -127,7 +144,7 @@ mod tests {
             assert_eq!(url.to_string(), shown);
             assert_eq!(url.instance(|| Ok("me".into())).unwrap_or_default(), instance);
         }
-        for text in ["", ":9100", "db1:99999", "db1:x", "a b", "https://db1", "file:///metrics"] {
+        for text in ["", ":9100", "db1:99999", "db1:x", "a b", "file:///metrics"] {
             assert!(text.parse::<Url>().is_err(), "{text}");
         }
     }

@@ -31,8 +31,9 @@ struct Member<'a> {
     table: &'a str,
     node: &'a str,
     state: PublisherState,
-    /// Absent if its node did not answer.
+    /// Absent if its node did not answer, or it is `veiled`.
     counters: Option<Counters>,
+    veiled: bool,
     health: Option<&'a Health>,
     rates: Rates,
 }
@@ -76,6 +77,7 @@ fn members(Sample { grid, .. }: &Sample) -> impl Iterator<Item = Member<'_>> {
         node: &it.node,
         state: it.state(),
         counters: it.counters,
+        veiled: it.veiled,
         health: it.health.as_ref(),
         rates: Rates::default(),
     });
@@ -86,6 +88,7 @@ fn members(Sample { grid, .. }: &Sample) -> impl Iterator<Item = Member<'_>> {
         node: &it.node,
         state: PublisherState::Serving,
         counters: it.counters,
+        veiled: false,
         health: it.health.as_ref(),
         rates: Rates::default(),
     }))
@@ -189,7 +192,7 @@ fn subscribers(sample: &Sample, members: &[Member<'_>]) -> Section {
 
 fn subscriber_state(sample: &Sample, it: &Member<'_>) -> String {
     let (PublisherState::Serving, Some(health)) = (it.state, it.health) else {
-        let is_unheard = it.state == PublisherState::Serving;
+        let is_unheard = it.state == PublisherState::Serving && !it.veiled;
         return state_name(if is_unheard { PublisherState::Unreachable } else { it.state }).into();
     };
     let unread = health.consumer.as_ref().and_then(|consumer| consumer.unread_since);

@@ -18,6 +18,7 @@ pub(super) fn json(grid: &GetTopologyResponse) -> Value {
             "view": publisher.view,
             "node": publisher.node,
             "state": state_name(publisher.state()),
+            "veiled": publisher.veiled,
         });
         with_flow(object, &publisher.sources, publisher.counters)
     });

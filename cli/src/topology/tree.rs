@@ -59,7 +59,10 @@ impl<'a> From<&'a Publisher> for Entry<'a> {
             name: &it.name,
             role: kind_name(it.kind()),
             node: &it.node,
-            state: (it.state() != PublisherState::Serving).then(|| state_name(it.state())),
+            state: match it.state() {
+                PublisherState::Serving => it.veiled.then_some("shown in part"),
+                state => Some(state_name(state)),
+            },
             condition: &it.view,
             sources: &it.sources,
             counters: it.counters,

@@ -1,6 +1,6 @@
 //! Connecting with a token, or over TLS.
 
-use std::path::PathBuf;
+use std::{error::Error as _, iter::successors, path::PathBuf};
 
 use streamgrid_proto::{
     Dialer, Secret,
@@ -8,6 +8,7 @@ use streamgrid_proto::{
     transport_failure,
 };
 use tokio::time::timeout;
+use tonic::ConnectError;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use super::{CONNECT_TIMEOUT, Client};
@@ -57,7 +58,14 @@ impl ClientBuilder {
         let probe = health.check(HealthCheckRequest::default());
         let failure = match timeout(CONNECT_TIMEOUT, probe).await {
             Err(_) => Some(format!("no answer in {CONNECT_TIMEOUT:?}")),
-            Ok(answer) => answer.err().as_ref().and_then(transport_failure),
+            Ok(Ok(_)) => None,
+            Ok(Err(status)) => transport_failure(&status).map(|cause| {
+                let mut causes = successors(status.source(), |&error| error.source());
+                match dialer.tls.is_some() || causes.any(|it| it.is::<ConnectError>()) {
+                    true => cause,
+                    false => format!("{cause}; if it uses TLS, give --tls-ca or https://"),
+                }
+            }),
         };
         let Some(cause) = failure else { return Ok(client) };
         Err(Error::new(ErrorKind::Unavailable, format!("cannot reach {address}: {cause}")))

@@ -38,10 +38,15 @@ impl Process {
     }
 
     pub(super) fn start_in(home: Option<&Path>, args: &[&str]) -> Self {
+        Self::start_with(home, args, &[])
+    }
+
+    pub(crate) fn start_with(home: Option<&Path>, args: &[&str], env: &[(&str, &str)]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let create = |name| fs::File::create(directory.path().join(name)).unwrap();
         let child = Command::new(env!("CARGO_BIN_EXE_streamgrid"))
             .args(args)
+            .envs(env.iter().copied())
             .current_dir(home.unwrap_or(directory.path()))
             .stdin(Stdio::piped())
             .stdout(create("stdout"))

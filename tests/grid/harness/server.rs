@@ -159,8 +159,11 @@ fn own_address() -> String {
     if !cfg!(target_os = "linux") {
         return "127.0.0.1:0".into();
     }
-    let (run, server) = (std::process::id() % 250 + 1, SERVERS.fetch_add(1, Ordering::Relaxed));
-    format!("127.{run}.{server}.1:0")
+    format!("{}:0", loopback(SERVERS.fetch_add(1, Ordering::Relaxed)))
+}
+
+pub(super) fn loopback(server: u8) -> String {
+    format!("127.{}.{server}.1", std::process::id() % 250 + 1)
 }
 
 fn listen(args: &[String], address: &str, home: &Path) -> (Process, String) {

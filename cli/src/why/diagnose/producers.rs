@@ -24,6 +24,12 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
         let names = list(case.matching.iter().map(|it| &it.name));
         findings.insert(0, Finding::ok(format!("{producers} of {table} can match: {names}")));
     }
+    let veiled = list(case.matching.iter().filter(|it| it.veiled).map(|it| &it.name));
+    findings.extend((!veiled.is_empty()).then(|| {
+        let message =
+            format!("this token may read only a part of {veiled}, and is not told how they are");
+        Finding::new(Level::Note, "veiled", message).advise("An admin's `why` says more.")
+    }));
     findings
 }
 
