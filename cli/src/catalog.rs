@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand};
 use streamgrid_node::CatalogPlace;
 use streamgrid_registry::{Census, Export};
@@ -29,6 +29,7 @@ pub(crate) struct Transfer {
     file: PathBuf,
     /// The registry's data directory
     #[arg(long, value_name = "DIR")]
+    #[arg(conflicts_with_all = ["etcd_prefix", "etcd_ca", "etcd_cert", "etcd_key"])]
     data: Option<PathBuf>,
     #[command(flatten)]
     etcd: EtcdOptions,
@@ -96,9 +97,7 @@ fn save(file: &Path, bytes: &[u8]) -> Result<()> {
         }
         return Ok(stdout.write_all(bytes).and_then(|()| stdout.flush())?);
     }
-    if fs::symlink_metadata(file).is_ok_and(|found| !found.is_file()) {
-        bail!("it is not a regular file");
-    }
+    check_replaceable(file)?;
     let directory = file.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
     let folder = fs::File::open(directory)?;
     let mut draft = NamedTempFile::new_in(directory)?;
@@ -106,6 +105,16 @@ fn save(file: &Path, bytes: &[u8]) -> Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(file).map_err(|failure| failure.error)?;
     Ok(folder.sync_all()?)
+}
+
+/// Only an earlier export is replaced, and never a catalog.redb that was named by mistake.
+fn check_replaceable(file: &Path) -> Result<()> {
+    let Ok(found) = fs::symlink_metadata(file) else { return Ok(()) };
+    ensure!(found.is_file(), "it is not a regular file");
+    let mut start = Vec::new();
+    fs::File::open(file)?.take(64).read_to_end(&mut start)?;
+    ensure!(Export::begins(&start), "it exists, and is not an earlier export");
+    Ok(())
 }
 
 fn summary(&Census { tables, nodes, producers, republishers, .. }: &Census) -> String {

@@ -87,6 +87,11 @@ impl Export {
         Ok(Self { writes, census: catalog.census() })
     }
 
+    /// Whether a file that begins with these bytes is meant to be an export, of any version.
+    pub fn begins(start: &[u8]) -> bool {
+        TITLE.bytes().zip(start).all(|(wanted, &found)| wanted == found)
+    }
+
     /// The size of its grid.
     pub fn census(&self) -> &Census {
         &self.census

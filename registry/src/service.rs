@@ -164,7 +164,8 @@ impl Registry {
         result
     }
 
-    /// What `check` finds in the catalog, as soon as it finds anything within `patience`.
+    /// What `check` finds in the catalog, as soon as it finds anything within `patience`. Nothing,
+    /// once the registry no longer leads.
     async fn wait_for<T>(
         &self,
         patience: Duration,
@@ -173,13 +174,13 @@ impl Registry {
         let found = async {
             loop {
                 let changed = self.changed.notified();
-                if let Some(found) = check(&self.catalog.lock()) {
-                    return found;
+                if let Some(found) = check(&*self.led_catalog().ok()?) {
+                    return Some(found);
                 }
                 changed.await;
             }
         };
-        timeout(patience, found).await.ok()
+        timeout(patience, found).await.ok()?
     }
 }
 

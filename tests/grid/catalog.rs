@@ -83,6 +83,9 @@ fn what_is_missing_or_damaged_is_named_and_changes_nothing() {
         &["not a regular file"],
     );
 
+    let refusal = catalog("export", &old.join("catalog.redb"), ["--data", text(&old)], 1);
+    assert_line(&refusal, &["not an earlier export"]);
+
     catalog("export", &file, ["--data", text(&old)], 0);
     let whole = fs::read(&file).unwrap();
     let redb = fs::read(old.join("catalog.redb")).unwrap();

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod tls;
+mod tokens;
 
 use std::{
     sync::mpsc::{self, RecvTimeoutError},

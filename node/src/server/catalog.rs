@@ -41,19 +41,29 @@ impl Default for RegistryConfig {
     }
 }
 
+impl RegistryConfig {
+    /// Refuses etcd beside a catalog in the data directory. Nodes would join a grid with no tables, and
+    /// end their producers.
+    pub fn check(&self) -> Result<(), StartError> {
+        let passed_over = self.data.clone().filter(|data| self.etcd.is_some() && has_catalog(data));
+        let Some(path) = passed_over else { return Ok(()) };
+        let cause = io::Error::other(
+            "it holds a catalog, which --etcd would leave out; move that with `streamgrid catalog \
+             export` and `import` and then remove catalog.redb, or give another --data",
+        );
+        Err(StartError::Data { path, cause })
+    }
+}
+
 impl Server {
     /// Starts a registry. One that uses etcd begins on standby.
     pub async fn registry(config: RegistryConfig) -> Result<Self, StartError> {
-        let RegistryConfig { listen, data, etcd, allowed_hosts, security } = config;
-        // Nodes would join a grid with no tables, and end their producers.
-        if let Some(path) = data.clone().filter(|data| etcd.is_some() && has_catalog(data)) {
-            let cause = io::Error::other(
-                "it holds a catalog, which --etcd would leave out; move that with `streamgrid \
-                 catalog export` and `import` and then remove catalog.redb, or give another --data",
-            );
-            return Err(StartError::Data { path, cause });
+        config.check()?;
+        let RegistryConfig { listen, mut data, etcd, allowed_hosts, mut security } = config;
+        // With etcd, the directory is at most for the admin's token, and need not be locked or even made.
+        if let Some((data, admin)) = data.take_if(|_| etcd.is_some()).zip(security.auth.as_mut()) {
+            admin.file.get_or_insert_with(|| data.join("admin.token"));
         }
-        let data = data.filter(|_| etcd.is_none());
         let mut starting = Starting::listen(&listen, data.as_deref(), security).await?;
         allowed_hosts.iter().for_each(|name| starting.guard.allow(name));
         let server = &mut starting.server;

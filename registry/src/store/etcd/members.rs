@@ -60,6 +60,7 @@ impl From<etcd_client::Error> for Fault {
                 | Code::ResourceExhausted
                 | Code::Unauthenticated),
             ) => Self::Refused(code, status.message().into()),
+            (None, Code::Unimplemented) => Self::Unreachable("it is not etcd".into()),
             (None, _) => Self::Unreachable(status.message().into()),
         }
     }
@@ -77,6 +78,11 @@ pub(super) struct Members {
 impl Members {
     pub(super) fn new(config: EtcdConfig) -> Self {
         Self { config, current: Mutex::default() }
+    }
+
+    /// The same members over a connection of their own, where no call waits behind a large one of these.
+    pub(super) fn apart(&self) -> Self {
+        Self { config: self.config.clone(), current: Mutex::new((self.turn(), None)) }
     }
 
     /// It changes whenever another connection comes into use.

@@ -78,13 +78,9 @@ impl Term {
 
     /// Renews it for as long as that can be done. It needs a task that nothing blocks.
     pub(crate) async fn keep(self, etcd: Etcd) {
-        let leader = etcd.layout.state("leader");
+        let (members, leader) = (etcd.members.apart(), etcd.layout.state("leader"));
         while self.check().is_ok() {
-            match etcd
-                .members
-                .call(PATIENCE, |client| renew_lease(client, self.lease, &leader))
-                .await
-            {
+            match members.call(PATIENCE, |client| renew_lease(client, self.lease, &leader)).await {
                 Ok(Some(sent)) => {
                     self.renew(sent);
                     sleep(RENEWAL).await;

@@ -1,0 +1,43 @@
+//! Tokens, on the leader and on standby.
+
+use std::fs;
+
+use super::Cluster;
+use crate::harness::{Process, Server, Signal, TICKS, assert_line, equal, eventually};
+
+#[test]
+fn a_standby_knows_the_tokens_and_takes_over_with_them() {
+    let (etcd, folder) = (Cluster::start(1), tempfile::tempdir().unwrap());
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
+    let [mut first, second] = ["first", "second"].map(|name| {
+        Server::start(&["registry", "--auth", "--etcd", &etcd.urls(), "--data", &path(name)])
+    });
+    assert!(!folder.path().join("second").exists());
+    let run = |server: &Server, token: &str, args: &[&str]| -> Process {
+        server.client(&[args, &["--token-file", &path(token)]].concat())
+    };
+    let admin = "first/admin.token";
+    for name in ["node", "revoked"] {
+        let token = run(&first, admin, &["token", "create", name, "--node"]).exits(0).stdout;
+        fs::write(path(name), token).unwrap();
+    }
+    let addresses = format!("{},{}", second.address, first.address);
+    let node = Server::start(&["node", "--registry", &addresses, "--token-file", &path("node")]);
+
+    let token = run(&node, admin, &["token", "create", "watcher", "--admin"]).exits(0).stdout;
+    let bearer = format!("Bearer {}", token.trim());
+    // An answer breaks off if its token is revoked meanwhile.
+    let await_metrics = |is_let_in: bool| {
+        let request = || ureq::get(second.url("/metrics")).header("authorization", &bearer);
+        eventually(|| equal(request().config().proxy(None).build().call().is_ok(), is_let_in));
+    };
+    await_metrics(true);
+    run(&node, admin, &["token", "revoke", "watcher"]).exits(0);
+    await_metrics(false);
+
+    run(&node, admin, &["token", "revoke", "revoked"]).exits(0);
+    first.stop(Signal::TERM);
+    eventually(|| equal(run(&node, admin, &["sql", TICKS]).wait().success(), true));
+    assert_line(&run(&second, "revoked", &["sql", "SHOW TABLES"]).exits(1).stderr, &["token"]);
+    assert!(!folder.path().join("second").exists());
+}
