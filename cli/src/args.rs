@@ -120,6 +120,11 @@ impl Args {
         else {
             return Self::parse_with(Self::parser(), line);
         };
+        if server.get_name() != "node" && given.contains_id("token_file") {
+            let message =
+                "--token-file is for nodes and clients; a registry has --admin-token-file\n";
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
         let settings = Settings::gather(server, given, environment).map_err(|error| {
             let message = printable(&format!("{error:#}")).into_owned();
             clap::Error::raw(ErrorKind::InvalidValue, message + "\n")
@@ -179,6 +184,7 @@ mod tests {
         for line in [
             "streamgrid up --server a:1",
             "streamgrid --server a:1 demo",
+            "streamgrid registry --token-file t",
             "streamgrid check up --server a:1",
         ] {
             assert_eq!(read(line).unwrap_err().exit_code(), 2);

@@ -91,7 +91,8 @@ impl Client {
         Self { random: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))), ..self }
     }
 
-    /// Runs one statement: `CREATE`, `ALTER`, `DROP`, `SHOW` or `DESCRIBE`, for tables and streams.
+    /// Runs one statement: `CREATE`, `ALTER`, `DROP`, `SHOW` or `DESCRIBE`, for tables, streams and
+    /// republishers.
     pub async fn execute(&self, sql: &str) -> Result<Outcome, Error> {
         let mut admin =
             AdminServiceClient::new(self.channel()).max_decoding_message_size(MAX_PEER_BYTES);

@@ -14,10 +14,12 @@ pub(crate) fn advertised(
     advertise: Option<String>,
     listening: SocketAddr,
 ) -> Result<String, StartError> {
+    // A port that is yet to be picked will be one by the time that it is dialled.
+    let is_given = advertise.is_some();
     let address = advertise.unwrap_or_else(|| listening.to_string());
     endpoint(&address, PATIENCE)?;
     match address.parse::<SocketAddr>() {
-        Ok(socket) if socket.ip().is_unspecified() || socket.port() == 0 => {
+        Ok(socket) if socket.ip().is_unspecified() || (is_given && socket.port() == 0) => {
             Err(StartError::Wildcard(address))
         }
         _ => Ok(address),

@@ -1,11 +1,6 @@
 //! A server that is about to start, and what can be known of it before it does.
 
-use std::{
-    io,
-    net::{SocketAddr, ToSocketAddrs},
-    path::Path,
-    time::Duration,
-};
+use std::{io, net::ToSocketAddrs, path::Path, time::Duration};
 
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use streamgrid_node::{NodeConfig, RegistryConfig, Server, StartError};
@@ -35,7 +30,7 @@ impl Launch {
         let unusable = |cause| StartError::Listen { address: listen.clone(), cause };
         for socket in listen.to_socket_addrs().map_err(unusable)? {
             if let Self::Up(config) | Self::Node { config, .. } = self {
-                check_reachable(config.advertise.as_deref(), socket)?;
+                config.check_reachable(socket)?;
             }
             security.check(socket)?;
         }
@@ -64,16 +59,4 @@ fn check_directory(path: &Path) -> io::Result<()> {
 fn check_address(address: &str) -> Result<(), StartError> {
     endpoint(address, Duration::ZERO)?;
     Ok(())
-}
-
-/// Whether other nodes will have an address to dial.
-fn check_reachable(advertise: Option<&str>, listening: SocketAddr) -> Result<(), StartError> {
-    advertise.map(check_address).transpose()?;
-    match advertise.map(str::parse::<SocketAddr>) {
-        Some(Ok(it)) if it.ip().is_unspecified() || it.port() == 0 => {
-            Err(StartError::Wildcard(it.to_string()))
-        }
-        None if listening.ip().is_unspecified() => Err(StartError::Wildcard(listening.to_string())),
-        _ => Ok(()),
-    }
 }

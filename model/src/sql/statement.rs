@@ -76,8 +76,8 @@ pub enum Statement {
     Describe(Arc<Table>),
 }
 
-const STATEMENTS: &str = "the statements are CREATE TABLE, ALTER TABLE, DROP TABLE, SHOW TABLES, \
-                          CREATE STREAM, DROP STREAM, SHOW STREAMS and DESCRIBE";
+const STATEMENTS: &str = "the statements are CREATE, DROP and SHOW for tables, streams and \
+                          republishers, ALTER TABLE and DESCRIBE";
 
 /// Reads a statement about the schema.
 pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {

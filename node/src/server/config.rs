@@ -6,7 +6,7 @@ use streamgrid_model::Functions;
 use streamgrid_proto::{Secret, tls::Tls};
 
 use super::AdminToken;
-use crate::StartError;
+use crate::{StartError, address};
 
 /// How a node is started.
 #[derive(Clone, Debug)]
@@ -30,6 +30,13 @@ pub struct NodeConfig {
     pub auto_create: bool,
     /// Who may use it.
     pub security: Security,
+}
+
+impl NodeConfig {
+    /// Whether other nodes will have an address to dial, if it listens on this one.
+    pub fn check_reachable(&self, listening: SocketAddr) -> Result<(), StartError> {
+        address::advertised(self.advertise.clone(), listening).map(drop)
+    }
 }
 
 /// A node on a free port of the loopback interface, which keeps everything in memory.

@@ -60,6 +60,14 @@ impl Registry {
         outcome.map(|(decision, _)| decision)
     }
 
+    /// For after a wait. A registry that has lost the lead has lost what it was waiting on.
+    fn check_still_leading(&self) -> Result<(), Status> {
+        self.check_leading().map_err(|lost| {
+            let why = lost.message();
+            Status::unavailable(format!("the change is stored, but may not be in force yet: {why}"))
+        })
+    }
+
     /// Waits for the nodes, so that the caller's next request finds the change on any of them.
     async fn settle(&self, revision: u64) {
         self.wait_for(SETTLING, |catalog| catalog.has_settled(revision).then_some(())).await;
@@ -82,12 +90,14 @@ impl Registry {
         };
         let late = || Err("the stream was created, but has yet to start; see SHOW STREAMS".into());
         let outcome = self.wait_for(PLACING, outcome).await.unwrap_or_else(late);
+        self.check_still_leading()?;
         outcome.map_err(Status::failed_precondition)
     }
 
     /// Waits until a new republisher is in the plans on every node, and returns its own.
     async fn await_republisher(&self, name: &str) -> Result<String, Status> {
         let serving = self.wait_for(PLACING, |catalog| catalog.serving(name).transpose()).await;
+        self.check_still_leading()?;
         let (node, revision) = serving.ok_or_else(|| {
             Status::failed_precondition(format!(
                 "republisher {name} was added, and is waiting for its node"
@@ -211,6 +221,7 @@ impl AdminService for Registry {
         let remove = |it: &Catalog, draft: &mut Draft| it.remove_republisher(&name, draft);
         let id = self.change(&caller, "remove republisher", &name, remove).await?;
         self.await_removal(&[id]).await;
+        self.check_still_leading()?;
         Ok(Response::new(RemoveRepublisherResponse {}))
     }
 

@@ -42,6 +42,13 @@ const RPCS: &[(&str, &str, &str)] = &[
     ("streamgrid.v1.AdminService/Execute", "DROP TABLE IF EXISTS other", "admin"),
     ("streamgrid.v1.AdminService/Execute", "CREATE STREAM cpu AS SELECT * FROM cpu", "admin"),
     ("streamgrid.v1.AdminService/Execute", "DROP STREAM IF EXISTS other", "admin"),
+    ("streamgrid.v1.AdminService/Execute", "SHOW REPUBLISHERS", "admin"),
+    ("streamgrid.v1.AdminService/Execute", "DROP REPUBLISHER IF EXISTS other", "admin"),
+    (
+        "streamgrid.v1.AdminService/Execute",
+        "CREATE REPUBLISHER r WITH (node = 'none') AS SELECT * FROM cpu",
+        "admin",
+    ),
     ("streamgrid.v1.AdminService/Explain", SELECT, "admin read"),
     ("streamgrid.v1.AdminService/ExportCatalog", "", "admin"),
     ("streamgrid.v1.AdminService/GetTable", "cpu", "admin read write"),

@@ -200,3 +200,13 @@ fn admin_actions_are_logged_and_tokens_are_in_no_log_or_file() {
         assert_eq!(line, None);
     }
 }
+
+#[test]
+fn a_quiet_log_still_has_the_admin_actions() {
+    let args = ["up", "--memory", "--listen", "127.0.0.1:0"];
+    let mut server = Process::start_with(None, &args, &[("RUST_LOG", "error")]);
+    let line = server.await_stdout(&["listening on "]);
+    Process::start(&["sql", TICKS, "--server", line.rsplit(' ').next().unwrap()]).exits(0);
+    assert_eq!(server.stderr().lines().count(), 1);
+    assert_line(&server.stderr(), &["an admin action", "CREATE TABLE ticks"]);
+}

@@ -67,16 +67,18 @@ impl Registry {
         &self,
         caller: &Caller,
         name: &str,
-    ) -> Result<v1::RevokeTokenResponse, Error> {
+    ) -> Result<v1::RevokeTokenResponse, Status> {
         check_known(caller)?;
         self.change(caller, "revoke token", name, |it, draft| it.revoke_token(name, draft)).await?;
         let revision = self.catalog.lock().revision();
         self.settle(revision).await;
-        Ok(v1::RevokeTokenResponse { unconfirmed_nodes: self.catalog.lock().unsettled(revision) })
+        let unconfirmed_nodes = self.catalog.lock().unsettled(revision);
+        self.check_still_leading()?;
+        Ok(v1::RevokeTokenResponse { unconfirmed_nodes })
     }
 }
 
 /// Or anyone could leave a token behind, for when `--auth` is turned on.
-fn check_known(caller: &Caller) -> Result<(), TokenError> {
-    if caller.name().is_empty() { Err(TokenError::Unchecked) } else { Ok(()) }
+fn check_known(caller: &Caller) -> Result<(), Error> {
+    if caller.name().is_empty() { Err(TokenError::Unchecked.into()) } else { Ok(()) }
 }
