@@ -12,18 +12,19 @@ use streamgrid_node::CatalogPlace;
 use streamgrid_registry::{Census, Export};
 use tempfile::NamedTempFile;
 
-use crate::{etcd::EtcdOptions, output::note};
+use crate::{etcd::EtcdOptions, output::note, remote::Remote, server::Server};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Catalog {
-    /// Write the catalog of a stopped registry, or the one in etcd, to a file
+    /// Write the catalog to a file: that of the running grid, or of a stopped registry, or the one in etcd
     Export(Transfer),
     /// Fill an empty data directory or prefix in etcd from such a file
+    #[command(mut_group("place", |group| group.required(true)))]
     Import(Transfer),
 }
 
 #[derive(Debug, Args)]
-#[command(group = ArgGroup::new("place").args(["data", "etcd"]).required(true))]
+#[command(group = ArgGroup::new("place").args(["data", "etcd"]))]
 pub(crate) struct Transfer {
     /// The copy; - is standard input or output
     file: PathBuf,
@@ -36,19 +37,22 @@ pub(crate) struct Transfer {
 }
 
 impl Catalog {
-    pub(crate) async fn run(self) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<()> {
         match self {
-            Self::Export(transfer) => transfer.export().await,
+            Self::Export(transfer) => transfer.export(server).await,
             Self::Import(transfer) => transfer.import().await,
         }
     }
 }
 
 impl Transfer {
-    async fn export(self) -> Result<()> {
-        let (place, name) = self.place()?;
+    async fn export(self, server: &Server) -> Result<()> {
+        let (bytes, name) = match self.place()? {
+            Some((place, name)) => (place.export().await.map_err(Into::into), name),
+            None => (Remote::connect(server).await?.export_catalog().await, server.to_string()),
+        };
         let failed = || format!("cannot export from {name}");
-        let bytes = place.export().await.with_context(failed)?;
+        let bytes = bytes.with_context(failed)?;
         // A copy that cannot be imported must not take the place of one that can.
         let export = Export::decode(&bytes).with_context(failed)?;
         save(&self.file, &bytes)
@@ -58,7 +62,7 @@ impl Transfer {
     }
 
     async fn import(self) -> Result<()> {
-        let (place, name) = self.place()?;
+        let (place, name) = self.place()?.context("give --data or --etcd")?;
         let export =
             load(&self.file).with_context(|| format!("cannot import {}", self.file.display()))?;
         place.import(&export).await.with_context(|| format!("cannot import into {name}"))?;
@@ -67,14 +71,12 @@ impl Transfer {
     }
 
     /// With what to call it.
-    fn place(&self) -> Result<(CatalogPlace, String)> {
+    fn place(&self) -> Result<Option<(CatalogPlace, String)>> {
         if let Some(etcd) = self.etcd.config()? {
             let name = format!("{} in etcd", etcd.prefix());
-            return Ok((CatalogPlace::Etcd(etcd), name));
+            return Ok(Some((CatalogPlace::Etcd(etcd), name)));
         }
-        let data = self.data.clone().context("give --data or --etcd")?;
-        let name = data.display().to_string();
-        Ok((CatalogPlace::Data(data), name))
+        Ok(self.data.as_ref().map(|it| (CatalogPlace::Data(it.clone()), it.display().to_string())))
     }
 }
 

@@ -97,7 +97,7 @@ async fn run(Args { server, command, settings }: Args) -> Result<Done> {
         Command::Topology(command) => command.run(&server).await?,
         Command::Republisher(command) => command.run(&server).await?,
         Command::Producer(command) => command.run(&server).await?,
-        Command::Catalog(command) => command.run().await?,
+        Command::Catalog(command) => command.run(&server).await?,
         Command::Completions(command) => command.run()?,
     }
     Ok(Done::Fully)

@@ -43,7 +43,7 @@ impl Remote {
     /// The inner error says that there is no such table.
     pub(crate) async fn find_table(&self, name: &str) -> Result<Result<Table, String>> {
         let request = v1::GetTableRequest { name: name.to_owned() };
-        let response = match self.admin.clone().get_table(request).await {
+        let response = match self.admin().get_table(request).await {
             Err(status) if status.code() == Code::NotFound => {
                 return Ok(Err(status.message().into()));
             }
@@ -53,7 +53,7 @@ impl Remote {
     }
 
     pub(crate) async fn explain(&self, sql: &str) -> Result<v1::ExplainResponse> {
-        self.answer(self.admin.clone().explain(v1::ExplainRequest { sql: sql.to_owned() }).await)
+        self.answer(self.admin().explain(v1::ExplainRequest { sql: sql.to_owned() }).await)
     }
 
     /// The same, with the node's own refusal apart from a failure to ask it.
@@ -61,14 +61,14 @@ impl Remote {
         &self,
         sql: &str,
     ) -> Result<Result<v1::ExplainResponse, Status>> {
-        match self.admin.clone().explain(v1::ExplainRequest { sql: sql.to_owned() }).await {
+        match self.admin().explain(v1::ExplainRequest { sql: sql.to_owned() }).await {
             Err(status) if is_refusal(&status) => Ok(Err(status)),
             response => self.answer(response).map(Ok),
         }
     }
 
     pub(crate) async fn topology(&self, counters: bool) -> Result<v1::GetTopologyResponse> {
-        self.answer(self.admin.clone().get_topology(v1::GetTopologyRequest { counters }).await)
+        self.answer(self.admin().get_topology(v1::GetTopologyRequest { counters }).await)
     }
 
     /// Returns the node that hosts it.
@@ -83,12 +83,12 @@ impl Remote {
             sql: sql.to_owned(),
             node: node.unwrap_or_default().to_owned(),
         };
-        Ok(self.answer(self.admin.clone().add_republisher(request).await)?.node)
+        Ok(self.answer(self.admin().add_republisher(request).await)?.node)
     }
 
     pub(crate) async fn remove_republisher(&self, name: &str) -> Result<()> {
         let request = v1::RemoveRepublisherRequest { name: name.to_owned() };
-        self.answer(self.admin.clone().remove_republisher(request).await).map(|_| ())
+        self.answer(self.admin().remove_republisher(request).await).map(|_| ())
     }
 
     pub(crate) async fn preview_republisher(
@@ -96,13 +96,17 @@ impl Remote {
         change: v1::preview_republisher_request::Change,
     ) -> Result<v1::PreviewRepublisherResponse> {
         let request = v1::PreviewRepublisherRequest { change: Some(change) };
-        self.answer(self.admin.clone().preview_republisher(request).await)
+        self.answer(self.admin().preview_republisher(request).await)
     }
 
     /// Returns their names.
     pub(crate) async fn remove_producers(&self, which: Producers) -> Result<Vec<String>> {
         let request = v1::RemoveProducersRequest { producers: Some(which) };
-        Ok(self.answer(self.admin.clone().remove_producers(request).await)?.names)
+        Ok(self.answer(self.admin().remove_producers(request).await)?.names)
+    }
+
+    pub(crate) async fn export_catalog(&self) -> Result<Vec<u8>> {
+        Ok(self.answer(self.admin().export_catalog(v1::ExportCatalogRequest {}).await)?.file)
     }
 
     pub(crate) fn admin(&self) -> AdminServiceClient<Channel> {

@@ -18,7 +18,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tonic::{
-    Status,
+    Code, Status,
     body::Body,
     codegen::{Service, http::Request},
 };
@@ -129,6 +129,17 @@ impl Registries {
         match transport_failure(&status) {
             Some(cause) => self.unreachable(&cause),
             None => Status::new(status.code(), status.message()),
+        }
+    }
+
+    /// The same, for what the node asks in its own name while it serves a caller. That caller's token is
+    /// not at fault, and its rows are not to be given up.
+    pub(crate) fn explain_own(&self, status: Status) -> Status {
+        match status.code() {
+            Code::Unauthenticated => {
+                self.unreachable(&format!("the node's token: {}", status.message()))
+            }
+            _ => self.explain(status),
         }
     }
 

@@ -20,6 +20,13 @@ impl Launch {
             Self::Up(it) | Self::Node { config: it, .. } => (&it.listen, &it.data, &it.security),
             Self::Registry(it) => (&it.listen, &it.data, &it.security),
         };
+        let mut data = data.as_ref();
+        if let Self::Registry(config) = self {
+            config.check()?;
+            // With etcd, the directory is at most for the admin's token.
+            let has_token = security.auth.as_ref().is_some_and(|admin| admin.file.is_none());
+            data = data.filter(|_| config.etcd.is_none() || has_token);
+        }
         if let Some(path) = data {
             check_directory(path)
                 .map_err(|cause| StartError::Data { path: path.clone(), cause })?;

@@ -47,7 +47,7 @@ struct SecurityOptions {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE")]
     tls_key: Option<PathBuf>,
-    /// Listen beyond loopback though TLS or --auth is off
+    /// Listen beyond loopback though TLS or --auth is off, or reach etcd there without TLS
     #[arg(long)]
     insecure: bool,
 }

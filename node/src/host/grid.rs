@@ -120,7 +120,7 @@ impl Directory for Host {
             let found = found.map_err(|_| self.registries.unreachable("no answer"))?;
             let found = found.map_err(|status| match status.code() {
                 Code::NotFound => dropped(table),
-                _ => self.registries.explain(status),
+                _ => self.registries.explain_own(status),
             });
             let found = found?.into_inner();
             let departed = found.departed.into_iter().map(|left| Departure::decode(left, table));

@@ -141,7 +141,7 @@ impl Host {
             .client()
             .register(request)
             .await
-            .map_err(|status| self.registries.explain(status))?;
+            .map_err(|status| self.registries.explain_own(status))?;
         blocking(|| self.state.lock().adopt(hosted.into_inner()))?;
         Ok(())
     }
@@ -170,7 +170,7 @@ impl Host {
             .client()
             .retire(request)
             .await
-            .map_err(|status| self.registries.explain(status))?;
+            .map_err(|status| self.registries.explain_own(status))?;
         blocking(|| {
             self.state
                 .lock()

@@ -26,7 +26,12 @@ pub(super) async fn metrics(State(vitals): State<Arc<Vitals>>) -> Exposition {
             of_node(&mut out, host);
         }
         if let Some(registry) = &vitals.registry {
-            of_registry(&mut out, registry.census());
+            let (help, leads) = ("1 unless it is on standby.", registry.check_leading().is_ok());
+            add(&mut out, "streamgrid_registry_leading", help, "", u8::from(leads));
+            // A standby knows nothing of the grid, which is not the same as an empty one.
+            if leads {
+                of_registry(&mut out, registry.census());
+            }
         }
     });
     out

@@ -72,6 +72,7 @@ impl Vitals {
                 return Err(host.registries.unreachable("established flows carry on").into());
             }
         }
+        self.registry.iter().try_for_each(Registry::check_ready)?;
         match *self.serving.lock() {
             true => Ok(()),
             false => Err(Error::new(

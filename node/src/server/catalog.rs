@@ -42,9 +42,15 @@ impl Default for RegistryConfig {
 }
 
 impl RegistryConfig {
-    /// Refuses etcd beside a catalog in the data directory. Nodes would join a grid with no tables, and
-    /// end their producers.
+    /// Refuses a way of using etcd that would do harm.
     pub fn check(&self) -> Result<(), StartError> {
+        let exposed = self.etcd.as_ref().and_then(EtcdConfig::exposed);
+        if let Some(member) = exposed.filter(|_| !self.security.insecure) {
+            return Err(StartError::Etcd(io::Error::other(format!(
+                "whoever is on the way to {member} could take over the grid; use https://, or give --insecure"
+            ))));
+        }
+        // Nodes would join a grid with no tables, and end their producers.
         let passed_over = self.data.clone().filter(|data| self.etcd.is_some() && has_catalog(data));
         let Some(path) = passed_over else { return Ok(()) };
         let cause = io::Error::other(

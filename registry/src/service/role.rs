@@ -15,7 +15,10 @@ pub(super) enum Role {
     /// It leads until the term ends, which it may have done unnoticed.
     #[cfg(feature = "etcd")]
     Elected(Term),
-    /// With the reason.
+    /// The registry of this name leads.
+    #[cfg(feature = "etcd")]
+    Following(String),
+    /// It knows of no leader, for this reason.
     #[cfg(feature = "etcd")]
     Standby(String),
     Stopped,
@@ -28,6 +31,10 @@ impl Role {
             #[cfg(feature = "etcd")]
             Self::Elected(term) => term.check().map_err(Error::Standby),
             #[cfg(feature = "etcd")]
+            Self::Following(leader) => {
+                Err(Error::Standby(format!("the registry at {leader} leads")))
+            }
+            #[cfg(feature = "etcd")]
             Self::Standby(why) => Err(Error::Standby(why.clone())),
             Self::Stopped => Err(Error::Stopping),
         }
@@ -38,6 +45,15 @@ impl Registry {
     /// Fails with `UNAVAILABLE`, and says why, unless this is the registry that decides.
     pub fn check_leading(&self) -> Result<(), Status> {
         Ok(self.role.borrow().check()?)
+    }
+
+    /// The same, but it is enough to be following the one that does, and so to be fit to take over.
+    pub fn check_ready(&self) -> Result<(), Status> {
+        match &*self.role.borrow() {
+            #[cfg(feature = "etcd")]
+            Role::Following(_) => Ok(()),
+            role => Ok(role.check()?),
+        }
     }
 
     /// Waits until this is the registry that decides.

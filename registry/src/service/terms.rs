@@ -107,7 +107,9 @@ impl Registry {
         match state.leader.as_ref().filter(|leader| !candidate.was(leader)) {
             None => candidate.claim().await,
             Some(leader) => {
-                if self.stand_by(format!("the registry at {} leads", leader.name)) {
+                let is_known =
+                    matches!(&*self.role.borrow(), Role::Following(it) if *it == leader.name);
+                if !is_known && self.assume(Role::Following(leader.name.clone())) {
                     tracing::info!(leader = leader.name, "on standby");
                 }
                 candidate.await_change(&state).await.map(|()| None)

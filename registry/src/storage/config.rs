@@ -1,6 +1,6 @@
 //! Where etcd is. Every build has this, so that one without the feature can say what it lacks.
 
-use std::io;
+use std::{io, net::IpAddr};
 
 use streamgrid_proto::{
     Dialer,
@@ -12,7 +12,6 @@ const MAX_PREFIX_BYTES: usize = 255;
 
 /// How to reach the catalog that several registries share.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "etcd"), expect(dead_code))]
 pub struct EtcdConfig {
     /// As `HOST:PORT`. There is at least one.
     pub(crate) members: Vec<String>,
@@ -46,6 +45,18 @@ impl EtcdConfig {
         Ok(Self { members, dialer: Dialer { tls, token: None }, prefix })
     }
 
+    /// A member on another machine that is reached without TLS, if there is one.
+    pub fn exposed(&self) -> Option<&str> {
+        let is_local = |host: &str| {
+            let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+            host == "localhost" || address.is_ok_and(|it| it.is_loopback())
+        };
+        let mut members = self.members.iter().filter(|_| self.dialer.tls.is_none());
+        members
+            .find(|it| !it.rsplit_once(':').is_some_and(|(host, _)| is_local(host)))
+            .map(|it| &**it)
+    }
+
     /// What all the grid's keys begin with.
     pub fn prefix(&self) -> &str {
         &self.prefix
@@ -71,7 +82,7 @@ fn parse(url: &str) -> io::Result<(bool, String)> {
         (uri.path_and_query()? == "/").then_some((is_secure, address))
     };
     parse().ok_or_else(|| {
-        invalid(&format!("{url:?} is not a URL of etcd; write one such as http://10.0.0.1:2379"))
+        invalid(&format!("{url:?} is not a URL of etcd; write one such as https://10.0.0.1:2379"))
     })
 }
 

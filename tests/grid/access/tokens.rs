@@ -81,6 +81,9 @@ fn a_node_whose_token_is_revoked_gets_no_more_rows() {
     here.await_ticks("a", 1..=2);
     there.await_stderr(&["notice", "revoked"]);
     assert_eq!(there.ticks("a"), [1]);
+    // Writers are to come back, since their own tokens are good.
+    let (status, body) = grid.admin().http("/write", &[("site", "b")], Some("ticks n=1i"));
+    assert!(status == 503 && body.contains("the node's token"), "{status} {body}");
 }
 
 #[test]
@@ -209,4 +212,22 @@ fn a_quiet_log_still_has_the_admin_actions() {
     Process::start(&["sql", TICKS, "--server", line.rsplit(' ').next().unwrap()]).exits(0);
     assert_eq!(server.stderr().lines().count(), 1);
     assert_line(&server.stderr(), &["an admin action", "CREATE TABLE ticks"]);
+}
+
+#[test]
+fn a_backup_of_a_running_grid_has_its_tokens_and_owners() {
+    let grid = Secure::start(TICKS);
+    let (admin, files) = (grid.admin(), &grid.authority);
+    let writer = admin.token("writer", &["--write", "ticks"]);
+    writer.publish("ticks", "a", "site = 'a'", "n\n1\n").exits(0);
+    let (copy, data) = (files.file("copy"), files.file("data"));
+    assert_line(&writer.fails(&["catalog", "export", &copy]), &["--admin"]);
+    admin.run(&["catalog", "export", &copy]);
+    Process::start(&["catalog", "import", &copy]).exits(2);
+    Process::start(&["catalog", "import", &copy, "--data", &data]).exits(0);
+
+    let restored = files.start(&["up", "--auth", "--data", &data]);
+    assert_eq!(admin.at(&restored).run(&["token", "list"]), admin.run(&["token", "list"]));
+    let taken = admin.at(&restored).publish("ticks", "a", "site = 'a'", "n\n").exits(1);
+    assert_line(&taken.stderr, &["belongs to another token"]);
 }

@@ -1,4 +1,4 @@
-//! Tokens, on the leader and on standby.
+//! Tokens and probes, on the leader and on standby.
 
 use std::fs;
 
@@ -40,4 +40,35 @@ fn a_standby_knows_the_tokens_and_takes_over_with_them() {
     eventually(|| equal(run(&node, admin, &["sql", TICKS]).wait().success(), true));
     assert_line(&run(&second, "revoked", &["sql", "SHOW TABLES"]).exits(1).stderr, &["token"]);
     assert!(!folder.path().join("second").exists());
+}
+
+#[test]
+fn a_registry_is_ready_while_it_leads_or_follows() {
+    let etcd = Cluster::start(1);
+    let registries = [(); 2].map(|()| Server::start(&["registry", "--etcd", &etcd.urls()]));
+    let state = || {
+        let mut state = registries.each_ref().map(|it| {
+            let leads = it.get("/metrics", &[]).body.contains("\nstreamgrid_registry_leading 1\n");
+            (it.get("/readyz", &[]).status, leads)
+        });
+        state.sort_unstable();
+        state
+    };
+    eventually(|| equal(state(), [(200, false), (200, true)]));
+    drop(etcd);
+    eventually(|| equal(state(), [(503, false); 2]));
+}
+
+#[test]
+fn etcd_on_another_machine_takes_tls_unless_that_is_waived() {
+    // `check` dials nothing.
+    let check = |url, options: &[&str]| {
+        Process::start(&[&["check", "registry", "--etcd", url], options].concat())
+    };
+    assert_line(
+        &check("http://etcd.invalid:2379", &[]).exits(1).stderr,
+        &["etcd.invalid", "https://"],
+    );
+    check("http://etcd.invalid:2379", &["--insecure"]).exits(0);
+    check("http://localhost:2379,http://[::1]:2379", &[]).exits(0);
 }

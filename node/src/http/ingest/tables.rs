@@ -69,7 +69,7 @@ fn additions(table: &Table, columns: &[Field]) -> Option<String> {
 async fn execute(service: &Service, sql: String, caller: &Caller) -> Result<(), Status> {
     let registries = &service.host.registries;
     let executed = registries.admin().execute(ExecuteRequest { sql: sql.clone() }).await;
-    executed.map_err(|status| registries.explain(status))?;
+    executed.map_err(|status| registries.explain_own(status))?;
     tracing::info!(target: AUDIT, token = caller.name(), sql, "changed the schema for a write");
     Ok(())
 }
