@@ -51,7 +51,9 @@ class Grid:
         """Runs a block of the operations guide, with its files in the test's directory."""
         script = commands(ROOT / "docs/operations.md", section)[block]
         script = script.replace("docker compose", " ".join(COMPOSE))
-        env = self.env | {"BACKUP": str(self.secrets.parent)}
+        script = 'streamgrid() { "$BINARY" "$@"; }\n' + script
+        env = self.env | self.client("node-a1")
+        env |= {"BINARY": str(BINARY), "BACKUP": str(self.secrets.parent)}
         run("bash", "-euo", "pipefail", "-c", script, env=env, cwd=DEPLOY / "compose")
 
     def up(self) -> None:

@@ -69,6 +69,7 @@ def test_install_upgrade_remove_and_purge(machine: str):
 
     sh("dpkg -i /packages/1.deb")
     assert pids() == {"0"}
+    sh("runuser -u streamgrid-node -- streamgrid check up --data /var/lib/streamgrid-node")
     sh("runuser -u nobody -- streamgrid demo --seconds 1")
     units = " ".join(f"{unit}.service" for unit in UNITS.split())
     assert sh(f"systemd-analyze verify --man=no {units} 2>&1") == ""
@@ -99,6 +100,13 @@ def test_install_upgrade_remove_and_purge(machine: str):
     sh("echo 'query-memory = \"64MiB\"' >> /etc/streamgrid/node.toml; dpkg -i /packages/2.deb")
     assert not pids() & (before | {"0"})
     sh("grep 64MiB /etc/streamgrid/node.toml")
+    check_rows()
+
+    # The catalog is lost, and comes back from an export.
+    catalog = "runuser -u streamgrid-registry -- streamgrid catalog"
+    data = "/var/lib/streamgrid-registry"
+    sh(f"systemctl stop {UNITS}; {catalog} export - --data {data} > ~/copy; rm {data}/*")
+    sh(f"{catalog} import - --data {data} < ~/copy; systemctl start {UNITS}")
     check_rows()
 
     sh("dpkg --remove streamgrid")
