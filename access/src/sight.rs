@@ -1,4 +1,4 @@
-//! How much of the topology a caller is shown.
+//! How much of the topology, and of a notice, a caller is shown.
 //!
 //! A view names channels, a counter tells how many rows there are, and a reason may quote one. So each is
 //! shown only if it is about nothing but what the caller may read.
@@ -13,6 +13,14 @@ use crate::{Caller, Need};
 
 /// In place of why a row was rejected. It may have been sent to the wrong producer.
 const WITHHELD: &str = "the reason is shown only to those who may read the whole table";
+
+/// Takes the range out of a gap, for a query with a fence. It may count rows on either side of that.
+pub fn veil_notice(notice: &mut v1::Notice) {
+    if notice.kind() == v1::NoticeKind::Gap {
+        notice.message = format!("some rows of {} expired or were lost unread", notice.publisher);
+        (notice.after, notice.through) = (None, None);
+    }
+}
 
 /// One caller's look at the grid.
 #[derive(Debug)]
@@ -66,9 +74,20 @@ impl<'a> Sight<'a> {
             || (owner == self.caller.name() && self.readable.get(table).is_some())
     }
 
-    /// Keeps the nodes that host something which is shown.
-    pub fn of_nodes(&self, mut grid: v1::GetTopologyResponse) -> v1::GetTopologyResponse {
+    /// Keeps the nodes that host something which is shown, and the lags that count only what may be read.
+    pub fn finish(&self, mut grid: v1::GetTopologyResponse) -> v1::GetTopologyResponse {
         if !self.caller.has(Need::Admin) {
+            let mixed = grid
+                .publishers
+                .iter()
+                .filter(|it| it.veiled && it.kind() == v1::PublisherKind::Producer);
+            let mixed: HashSet<_> = mixed.map(|it| it.table.clone()).collect();
+            let publishers = grid.publishers.iter_mut().map(|it| (&it.table, &mut it.counters));
+            let all =
+                publishers.chain(grid.consumers.iter_mut().map(|it| (&it.table, &mut it.counters)));
+            let behind_mixed = all.filter(|(table, _)| mixed.contains(*table));
+            behind_mixed.flat_map(|(_, counters)| counters).for_each(|it| it.lag = 0);
+
             let hosts = grid.publishers.iter().map(|it| &it.node);
             let hosts: HashSet<_> = hosts.chain(grid.consumers.iter().map(|it| &it.node)).collect();
             grid.nodes.retain(|node| hosts.contains(&node.name));

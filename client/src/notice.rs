@@ -12,7 +12,7 @@ pub struct Notice {
     pub kind: NoticeKind,
     /// The publisher that it happened to. Empty if it is about no one publisher.
     pub publisher: String,
-    /// For a gap: the last position before it.
+    /// For a gap: the last position before it. A token that may read only some rows gets no positions.
     pub after: Option<Position>,
     /// For a gap: the last position in it, unless nobody knows where the producer's rows ended.
     pub through: Option<Position>,

@@ -22,7 +22,7 @@ pub(crate) use http::Reply;
 pub(crate) use process::{Process, Signal};
 pub(crate) use prometheus::Prometheus;
 pub(crate) use proxy::Proxy;
-pub(crate) use secure::{Authority, Secure};
+pub(crate) use secure::{Authority, Secure, User};
 pub(crate) use server::{Grid, Server};
 pub(crate) use ticks::TICKS;
 pub(crate) use topology::{Source, Topology, names};

@@ -64,7 +64,7 @@ impl RegistrySecurity {
 
 impl NodeSecurity {
     pub(super) fn into_config(self, common: &Server) -> Result<Security> {
-        let malformed = "the token is not one word of ASCII";
+        let malformed = "the token is empty, or is not one word of ASCII";
         let token = common.token()?.map(|it| Secret::new(&it).context(malformed)).transpose()?;
         if self.auth && token.is_none() {
             bail!(

@@ -47,7 +47,7 @@ impl ClientBuilder {
         let tls = (secure.is_some() || self.ca.is_some())
             .then(|| Tls::load(Files { ca: self.ca, identity: None }));
         let tls = tls.transpose().map_err(|error| invalid(error.to_string()))?;
-        let malformed = || invalid("the token is not one word of ASCII".into());
+        let malformed = || invalid("the token is empty, or is not one word of ASCII".into());
         let token = self.token.map(|token| token.ok_or_else(malformed)).transpose()?;
         let (address, dialer) = (secure.unwrap_or(&self.address), Dialer { tls, token });
         let (client, unsigned) = Client::dial(address, &dialer)?;

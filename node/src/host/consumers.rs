@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, future::pending, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, Stream, StreamExt, future::select_all, stream};
-use streamgrid_access::Caller;
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt, future::select_all, stream};
+use streamgrid_access::{Caller, veil_notice};
 use streamgrid_consumer::{Compiled, Subscription, Tap};
 use streamgrid_model::{Schema, Table};
 use streamgrid_proto::{peer, v1};
@@ -133,7 +133,16 @@ impl Host {
         // A selection first sends the rows that it has in hand. Operators may be at work for long.
         let has_operators = query.has_operators();
         let end = async move { if has_operators { end.await } else { pending().await } };
-        Ok(until(hosted.delivery.clone().follow(responses?), end, hosted))
+        let is_fenced = is_fenced(&query, schema);
+        let responses = responses?.map_ok(move |mut it| {
+            if let (true, Some(v1::subscribe_response::Response::Notice(notice))) =
+                (is_fenced, &mut it.response)
+            {
+                veil_notice(notice);
+            }
+            it
+        });
+        Ok(until(hosted.delivery.clone().follow(responses), end, hosted))
     }
 
     /// Returns once the registry has listed the producers.
@@ -143,10 +152,20 @@ impl Host {
         caller: &Caller,
     ) -> Result<impl Stream<Item = Result<v1::QueryResponse, Status>> + use<>, Status> {
         let seat = self.seat(&self.seats.queries, 1, MAX_QUERIES, "queries at a time")?;
-        let query = Compiled::once(&request.sql, &caller.readable(self.schema()?))?;
+        let schema = caller.readable(self.schema()?);
+        let query = Compiled::once(&request.sql, &schema)?;
         let end = self.end_of_any(&query);
         let responses =
             streamgrid_consumer::query(&query, &request, self.query_memory, self.clone()).await?;
+        let is_fenced = is_fenced(&query, &schema);
+        let responses = responses.map_ok(move |mut it| {
+            if let (true, Some(v1::query_response::Response::Notice(notice))) =
+                (is_fenced, &mut it.response)
+            {
+                veil_notice(notice);
+            }
+            it
+        });
         Ok(until(responses, end, seat))
     }
 
@@ -181,6 +200,10 @@ impl Host {
             host.table_is_gone(&table)
         }
     }
+}
+
+fn is_fenced(query: &Compiled, schema: &Schema) -> bool {
+    query.tables().any(|table| schema.fence(table.id).is_some())
 }
 
 /// The `responses`, cut short by an `end`. What is `held` is let go as soon as they are over.

@@ -130,7 +130,7 @@ impl Catalog {
                 .find(is_fresh)
                 .and_then(|answer| answer.health.clone()),
         });
-        sight.of_nodes(v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers })
+        sight.finish(v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers })
     }
 
     /// A plan's legs: republishers first, each kind by name.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{CPU, SITE_A};
-use crate::harness::{Process, Secure, Server, Signal, assert_line, equal, eventually};
+use crate::harness::{Process, Secure, Server, Signal, User, assert_line, equal, eventually};
 
 const HEADER: &str = "site,host,load,note,ts\n";
 const OF_A: &str = "a,h1,1,1,2020-01-01T00:00:01Z\na,h2,2,2,2020-01-01T00:00:02Z\n";
@@ -238,4 +238,35 @@ fn a_condition_too_large_for_the_legs_does_not_lift_the_grant_from_them() {
         assert_clean(command, &(process.stdout() + &process.stderr()));
         assert_line(&process.stderr(), &["too large", "this token"]);
     }
+}
+
+#[test]
+fn a_gap_does_not_count_the_other_sites_rows() {
+    let grid = Secure::start(CPU);
+    let (admin, reader) = (grid.admin(), grid.admin().token("reader", &["--read", SITE_A]));
+    let publish = |csv: &str| admin.publish("cpu", "both", "TRUE", &[HEADER, csv].concat());
+    let both = publish(MORE_OF_A);
+    let resume = |user: &User, name| {
+        let file = grid.authority.file(name);
+        user.client(&[
+            "subscribe",
+            QUERIES[0],
+            "--from",
+            "earliest",
+            "--limit",
+            "1",
+            "--resume",
+            &file,
+        ])
+    };
+    let users = [(&admin, "whole"), (&reader, "part")];
+    users.into_iter().for_each(|(user, name)| _ = resume(user, name).exits(0));
+
+    publish(&OF_B.repeat(333)).exits(0);
+    admin.run(&["sql", "ALTER TABLE cpu SET (retention = '1 second')"]);
+    eventually(|| equal(admin.client(&["query", QUERIES[0]]).exits(0).stdout, ""));
+    let [mut whole, mut part] = users.map(|(user, name)| resume(user, name));
+    whole.await_stderr(&["rows 2 to 667 of both"]);
+    part.await_stderr(&["notice: some rows of both expired"]);
+    drop(both);
 }
