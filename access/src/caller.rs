@@ -2,12 +2,14 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use streamgrid_model::{Condition, Schema, Table, Timestamp, sql};
+use streamgrid_model::{Condition, Schema, Table, sql};
 use streamgrid_proto::{Secret, v1};
-use tokio_util::sync::CancellationToken;
 use tonic::{Request, Status};
 
-use crate::{grants, keyring::Key};
+use crate::{
+    grants,
+    keyring::{Key, Tenure},
+};
 
 /// What a route asks of a token. An admin's has it all.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,12 +69,17 @@ impl Caller {
 
     /// The name of its token. It is empty only if it has none.
     pub fn name(&self) -> &str {
-        self.key().map_or("", |key| &key.name)
+        self.key().map_or("", |key| &key.tenure.name)
     }
 
-    /// What tells that its token has been revoked, and when that expires.
-    pub fn tenure(&self) -> Option<(CancellationToken, Option<Timestamp>)> {
-        self.key().map(|key| (key.revoked.clone(), key.expires))
+    /// The hash of its token. It is empty only if it has none.
+    pub fn hash(&self) -> Vec<u8> {
+        self.token.as_ref().map(|(_, secret)| secret.hash()).unwrap_or_default()
+    }
+
+    /// How long its token holds, if it has one.
+    pub fn tenure(&self) -> Option<Tenure> {
+        self.key().map(|key| key.tenure.clone())
     }
 
     /// Whether it has what is needed.
@@ -120,14 +127,9 @@ impl Caller {
         schema.part(tables.map(|table| (table.clone(), None)))
     }
 
-    /// Refuses a table that no grant to write is on, in words that tell nothing of it.
-    pub fn check_table(&self, table: &Table) -> Result<(), Status> {
-        match self.limits() {
-            Some(rights) if !rights.write.iter().any(|grant| grants::is_on(grant, table)) => {
-                Err(self.denied(&format!("may not write to a table named {}", table.name)))
-            }
-            _ => Ok(()),
-        }
+    /// Whether any grant to write is on a table of this name.
+    pub fn may_write_to(&self, table: &str) -> bool {
+        self.limits().is_none_or(|rights| rights.write.iter().any(|it| grants::is_on(it, table)))
     }
 
     /// Refuses a producer unless all that its `view` admits may be written.

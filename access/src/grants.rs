@@ -103,8 +103,8 @@ pub(crate) fn is_on_all(grant: &Grant) -> bool {
     grant.table == ALL
 }
 
-pub(crate) fn is_on(grant: &Grant, table: &Table) -> bool {
-    is_on_all(grant) || grant.table == table.name
+pub(crate) fn is_on(grant: &Grant, table: &str) -> bool {
+    is_on_all(grant) || grant.table == table
 }
 
 /// The tables that the grants are on.
@@ -120,7 +120,7 @@ pub(crate) fn named<'a>(grants: &[Grant], schema: &'a Schema) -> Vec<&'a Arc<Tab
 
 /// The rows of a table that any of the grants allows, unless none does.
 pub(crate) fn union(grants: &[Grant], table: &Table, read: Read) -> Option<View> {
-    let grants = grants.iter().filter(|grant| is_on(grant, table));
+    let grants = grants.iter().filter(|grant| is_on(grant, &table.name));
     if grants.clone().any(|grant| grant.condition.is_empty()) {
         return Some(View { expr: Expr::Literal(true.into()), condition: Condition::always() });
     }

@@ -48,12 +48,21 @@ impl From<Refusal> for Status {
     }
 }
 
+/// How long a token holds.
+#[derive(Clone, Debug)]
+pub struct Tenure {
+    /// The token's name.
+    pub name: String,
+    /// Absent if it never does.
+    pub expires: Option<Timestamp>,
+    /// Cancelled when it leaves the keyring.
+    pub revoked: CancellationToken,
+}
+
 #[derive(Debug)]
 pub(crate) struct Key {
-    pub(crate) name: String,
     pub(crate) rights: v1::Rights,
-    pub(crate) expires: Option<Timestamp>,
-    pub(crate) revoked: CancellationToken,
+    pub(crate) tenure: Tenure,
 }
 
 /// Finds tokens by their hashes. So the time that a search takes tells nothing of any token's text.
@@ -78,26 +87,38 @@ impl Keyring {
             // A token never changes, so its hash says all.
             let key = state.keys.remove(hash).unwrap_or_else(|| {
                 let v1::Token { name, rights, expires, .. } = token.clone().unwrap_or_default();
-                let (rights, expires) =
-                    (rights.unwrap_or_default(), expires.map(Timestamp::from_nanos));
-                Arc::new(Key { name, rights, expires, revoked: CancellationToken::new() })
+                let (expires, revoked) =
+                    (expires.map(Timestamp::from_nanos), CancellationToken::new());
+                Arc::new(Key {
+                    rights: rights.unwrap_or_default(),
+                    tenure: Tenure { name, expires, revoked },
+                })
             });
             keys.insert(hash.clone(), key);
         }
-        state.keys.values().for_each(|key| key.revoked.cancel());
+        state.keys.values().for_each(|key| key.tenure.revoked.cancel());
         *state = State { followed: tokens.clone(), keys };
     }
 
     /// Whose call carries this.
     pub fn admit(&self, secret: Option<Secret>, now: Timestamp) -> Result<Caller, Refusal> {
         let secret = secret.ok_or(Refusal::Missing)?;
-        let (hash, state) = (secret.hash(), self.0.lock());
-        match state.keys.get(&hash) {
+        Ok(Caller::holding(self.find(&secret.hash(), now)?, secret))
+    }
+
+    /// How long the token with this hash goes on holding.
+    pub fn tenure(&self, hash: &[u8], now: Timestamp) -> Result<Tenure, Refusal> {
+        Ok(self.find(hash, now)?.tenure.clone())
+    }
+
+    fn find(&self, hash: &[u8], now: Timestamp) -> Result<Arc<Key>, Refusal> {
+        let state = self.0.lock();
+        match state.keys.get(hash) {
             None if state.keys.is_empty() => Err(Refusal::NoTokens),
             None => Err(Refusal::Unknown),
-            Some(key) => match key.expires {
-                Some(end) if end <= now => Err(Refusal::Expired(key.name.clone(), end)),
-                _ => Ok(Caller::holding(key.clone(), secret)),
+            Some(key) => match key.tenure.expires {
+                Some(end) if end <= now => Err(Refusal::Expired(key.tenure.name.clone(), end)),
+                _ => Ok(key.clone()),
             },
         }
     }

@@ -13,7 +13,7 @@ mod tests;
 
 pub use caller::{Caller, Need, may_continue};
 pub use grants::{InvalidRights, describe, settle};
-pub use keyring::{Keyring, Refusal, Tokens};
+pub use keyring::{Keyring, Refusal, Tenure, Tokens};
 pub use sight::{Sight, veil_notice};
 
 /// The target of the log's records of who changed what, and of who was refused.

@@ -55,7 +55,7 @@ fn a_token_holds_until_it_expires_or_leaves_the_list() {
 
     let token = Token { name: "t".into(), expires: Some(101), ..Token::default() };
     keyring.follow(&tokens(&secret, token.clone()));
-    let (revoked, expires) = admit(&secret, NOW).unwrap().tenure().unwrap();
+    let Tenure { revoked, expires, .. } = admit(&secret, NOW).unwrap().tenure().unwrap();
     let end = expires.unwrap();
     assert_eq!(admit(&secret, end).unwrap_err(), Refusal::Expired("t".into(), end));
     assert_eq!(admit(&Secret::generate(), NOW).unwrap_err(), Refusal::Unknown);

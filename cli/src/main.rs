@@ -32,6 +32,7 @@ mod why;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use streamgrid_proto::Secret;
 
 use args::{Args, Command};
 use output::{ClosedPipe, note};
@@ -53,7 +54,7 @@ fn main() -> ExitCode {
         Ok(Done::InPart) => ExitCode::from(3),
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
-            note(format_args!("error: {error:#}"));
+            note(Secret::scrub(&format!("error: {error:#}")));
             ExitCode::FAILURE
         }
     }

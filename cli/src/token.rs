@@ -21,7 +21,7 @@ pub(crate) enum Token {
     Create(Create),
     /// Forget a token, and end the calls that carry it
     Revoke {
-        /// The token's name
+        /// The token's name, or the token itself
         name: String,
     },
     /// List the tokens and their rights
@@ -60,9 +60,9 @@ impl Token {
             Self::Create(create) => create.run(&remote).await?,
             Self::List(rows) => list(&remote, rows).await?,
             Self::Revoke { name } => {
-                let request = v1::RevokeTokenRequest { name: name.clone() };
-                let nodes =
-                    remote.answer(remote.admin().revoke_token(request).await)?.unconfirmed_nodes;
+                let revoked = remote.admin().revoke_token(v1::RevokeTokenRequest { name }).await;
+                let v1::RevokeTokenResponse { name, unconfirmed_nodes: nodes } =
+                    remote.answer(revoked)?;
                 note(format_args!("revoked token {}", printable(&name)));
                 if !nodes.is_empty() {
                     let nodes = nodes.join(", ");

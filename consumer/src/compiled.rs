@@ -1,14 +1,16 @@
 //! From a query's text to what runs it.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use streamgrid_engine::{Mode, Program};
 use streamgrid_model::{
-    Schema, Table,
+    Expr, Schema, Table,
     plan::{Operator, Plan, Window},
     sql,
 };
+use streamgrid_stream::Scan;
 use tonic::Status;
+use uuid::Uuid;
 
 /// A query that has been checked against a schema, and whose operators have been chosen.
 #[derive(Debug)]
@@ -16,6 +18,8 @@ pub struct Compiled {
     pub(crate) program: Program,
     /// Whether a late row can leave its state other than it would be had the row come in time.
     pub(crate) depends_on_arrival: bool,
+    /// By table.
+    fences: HashMap<Uuid, Expr>,
 }
 
 impl Compiled {
@@ -39,12 +43,25 @@ impl Compiled {
         if let Some(select) = program.as_select() {
             schema.check_scan(&select.table, &select.filter)?;
         }
-        Ok(Self { program, depends_on_arrival: depends_on_arrival(&query.plan) })
+        let tables = program.sources().iter().map(|source| source.table.id);
+        let fences = tables.filter_map(|id| Some((id, schema.fence(id)?.expr.clone()))).collect();
+        Ok(Self { program, depends_on_arrival: depends_on_arrival(&query.plan), fences })
     }
 
     /// The table of each of its scans.
     pub fn tables(&self) -> impl ExactSizeIterator<Item = &Arc<Table>> {
         self.program.sources().iter().map(|source| &source.table)
+    }
+
+    /// Whether there are rows in its tables that it may not see.
+    pub fn is_fenced(&self) -> bool {
+        !self.fences.is_empty()
+    }
+
+    /// One of its scans, with that table's fence.
+    pub(crate) fn fence(&self, scan: Scan) -> Scan {
+        let fence = self.fences.get(&scan.table.id).cloned();
+        scan.fenced(fence)
     }
 
     /// Whether it does more than select and project one table.

@@ -72,7 +72,7 @@ impl Continuous {
                 (_, Some(from)) => Outset::Resumed(Box::new(from)),
                 (begin, None) => outset(begin, Outset::of(request)?),
             };
-            openings.push(open(source, outset, &*grid));
+            openings.push(open(compiled, source, outset, &*grid));
             cursors.push(read.unwrap_or_else(Positions::default));
         }
         let openings = try_join_all(openings).await?;
@@ -152,9 +152,14 @@ fn outset(begin: Begin, start: Outset) -> Outset {
     }
 }
 
-async fn open(source: &Source, outset: Outset, grid: &dyn Directory) -> Result<Opening, Status> {
+async fn open(
+    query: &Compiled,
+    source: &Source,
+    outset: Outset,
+    grid: &dyn Directory,
+) -> Result<Opening, Status> {
     let filter = outset.bound(source.filter.clone(), &source.table)?;
-    let scan = input::scan(source, filter).timed();
+    let scan = query.fence(input::scan(source, filter)).timed();
     let mut opening = Opening::prepare(scan, &outset, grid).await?;
     // A lookup table's rows do not wait for the watermark.
     if source.begin != Begin::Lookup {

@@ -23,21 +23,20 @@ use reading::Reading;
 
 /// Starts a query whose state may take so much `memory`. Dropping the stream stops it.
 pub async fn query(
-    Compiled { program, .. }: &Compiled,
+    query: &Compiled,
     request: &v1::QueryRequest,
     memory: usize,
     grid: Arc<dyn Directory>,
 ) -> Result<BoxStream<'static, Result<v1::QueryResponse, Status>>, Status> {
-    let encoding = known(request.encoding, "encoding")?;
+    let (program, encoding) = (&query.program, known(request.encoding, "encoding")?);
     let bodies = if let Some(select) = program.as_select() {
         let (results, scan) = Results::new(new_id(), select, encoding);
-        let reading = Reading::prepare(scan, request.latest, grid).await?;
+        let reading = Reading::prepare(query.fence(scan), request.latest, grid).await?;
         let selection = Selection { results, reading, outgoing: Outgoing::default() };
         stream::try_unfold(selection, async |mut it| Ok(it.next().await?.map(|body| (body, it))))
             .boxed()
     } else {
-        let evaluation =
-            Evaluation::prepare(program, request.latest, encoding, memory, grid).await?;
+        let evaluation = Evaluation::prepare(query, request.latest, encoding, memory, grid).await?;
         stream::try_unfold(evaluation, async |mut it| Ok(it.next().await?.map(|body| (body, it))))
             .boxed()
     };

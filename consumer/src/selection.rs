@@ -14,7 +14,7 @@ use tonic::Status;
 use uuid::Uuid;
 
 use crate::{
-    Directory, Tap,
+    Compiled, Directory, Tap,
     feed::Feed,
     known,
     opening::{Opening, Outset},
@@ -49,6 +49,7 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) async fn prepare(
+        query: &Compiled,
         mut select: Select,
         request: &v1::SubscribeRequest,
         grid: Arc<dyn Directory>,
@@ -62,7 +63,7 @@ impl Selection {
         let (results, scan) = Results::new(new_id(), select, known(request.encoding, "encoding")?);
         let scan = if request.watermarks { scan.timed() } else { scan };
         let Opening { merge, bookmark, snapshot, forgotten, .. } =
-            Opening::prepare(scan, &outset, &*grid).await?;
+            Opening::prepare(query.fence(scan), &outset, &*grid).await?;
         // Whoever wants watermarks holds the rows that are ahead of them.
         let merge = if request.watermarks { merge.paced() } else { merge };
         let (feed, tap) = Feed::start(merge, grid);

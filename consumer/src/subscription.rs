@@ -38,7 +38,7 @@ impl Subscription {
         let program = &query.program;
         let table_id = check_tables(program, &request.table_id)?;
         let (kind, taps) = if let Some(select) = program.as_select() {
-            let (selection, tap) = Selection::prepare(select, request, grid).await?;
+            let (selection, tap) = Selection::prepare(query, select, request, grid).await?;
             (Kind::Selection(Box::new(selection)), vec![tap])
         } else {
             let (continuous, taps) = Continuous::prepare(query, request, memory, grid).await?;

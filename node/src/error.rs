@@ -30,6 +30,9 @@ pub enum StartError {
          and --auth; to do without them all the same, give --insecure"
     )]
     Exposed(SocketAddr),
+    /// Whoever made them counts on them.
+    #[error("this grid has tokens; give --auth, or --insecure to let anyone in")]
+    Unguarded,
     /// The grid cannot be given its first token.
     #[error("cannot use {} for the admin's token: {cause}", path.display())]
     AdminToken {

@@ -19,7 +19,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use streamgrid_access::Keyring;
 use streamgrid_model::{Functions, Schema, Table};
 use streamgrid_producer::Producers;
 use streamgrid_proto::peer;
@@ -116,9 +115,7 @@ pub(crate) struct Host {
     address: String,
     instance: Uuid,
     pub(crate) registries: Registries,
-    peers: Peers,
-    /// The tokens, as the registry last listed them.
-    pub(crate) keyring: Arc<Keyring>,
+    pub(crate) peers: Peers,
     seats: Seats,
     refusals: Refusals,
     /// The bytes that each query may hold.
@@ -149,7 +146,6 @@ impl Host {
             instance: streamgrid_stream::new_id(),
             registries,
             peers,
-            keyring: Arc::default(),
             seats: Seats::default(),
             refusals: Refusals::default(),
             query_memory,

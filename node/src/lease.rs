@@ -57,16 +57,21 @@ pub(crate) async fn keep(
             return;
         }
         tracing::warn!("lost the registry; established flows carry on: {}", status.message());
-        let replaced = |status: &Status| status.code() == Code::FailedPrecondition;
+        // Nobody would read the rows that it went on to acknowledge, nor tell it of revocations.
+        let is_shut_out = |status: &Status| {
+            [Code::FailedPrecondition, Code::Unauthenticated].contains(&status.code())
+        };
         let session =
-            match attach(&host, |status| replaced(status) || host.outbox.is_leaving()).await {
+            match attach(&host, |status| is_shut_out(status) || host.outbox.is_leaving()).await {
                 Ok(session) => session,
                 Err(status) => {
-                    // Nobody could read the rows that it would go on to acknowledge.
-                    if replaced(&status) {
-                        host.stop();
-                        ousted.send_replace(Some(status.message().into()));
+                    match status.code() {
+                        // It may be back with another token, for the same rows.
+                        Code::Unauthenticated => host.close(),
+                        Code::FailedPrecondition => host.stop(),
+                        _ => return,
                     }
+                    ousted.send_replace(Some(status.message().into()));
                     return;
                 }
             };

@@ -12,6 +12,7 @@ mod peers;
 mod registries;
 mod server;
 mod service;
+mod tenure;
 
 pub use error::StartError;
 pub use server::{AdminToken, CatalogPlace, NodeConfig, RegistryConfig, Security, Server};

@@ -7,22 +7,25 @@ use std::{
 
 use futures_util::{Stream, StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
+use streamgrid_access::{Keyring, Tenure};
 use streamgrid_proto::{
     Channel, Dialer, MAX_PEER_BYTES,
     peer::{self, link_service_client::LinkServiceClient},
     root_cause,
 };
-use streamgrid_stream::{Commands, Frame, LinkError, Scan, Target};
+use streamgrid_stream::{Commands, Frame, LinkError, Scan, Target, now};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Response, Status};
 
-use crate::address::PATIENCE;
+use crate::{address::PATIENCE, tenure};
 
 #[derive(Debug)]
 struct Peer {
     address: String,
+    /// The hash of the token that it joined with.
+    token: Vec<u8>,
     /// Made on first use. All links to the node share it.
     line: Option<Line>,
 }
@@ -39,19 +42,27 @@ struct Line {
 #[derive(Debug, Default)]
 pub(crate) struct Peers {
     dialer: Dialer,
+    /// The tokens, as the registry last listed them.
+    pub(crate) keyring: Arc<Keyring>,
     nodes: Mutex<HashMap<String, Peer>>,
 }
 
 impl Peers {
     pub(crate) fn new(dialer: Dialer) -> Self {
-        Self { dialer, nodes: Mutex::default() }
+        Self { dialer, ..Self::default() }
     }
 
-    pub(crate) fn update(&self, addresses: BTreeMap<String, String>) {
+    pub(crate) fn update(
+        &self,
+        addresses: BTreeMap<String, String>,
+        mut tokens: BTreeMap<String, Vec<u8>>,
+    ) {
         let mut nodes = self.nodes.lock();
         nodes.retain(|name, peer| addresses.get(name) == Some(&peer.address));
         for (name, address) in addresses {
-            nodes.entry(name).or_insert(Peer { address, line: None });
+            let token = tokens.remove(&name).unwrap_or_default();
+            nodes.entry(name).or_insert(Peer { address, token: Vec::new(), line: None }).token =
+                token;
         }
     }
 
@@ -62,7 +73,7 @@ impl Peers {
         scan: Arc<Scan>,
         commands: mpsc::Receiver<Commands>,
     ) -> Result<impl Stream<Item = Result<Frame, LinkError>> + use<>, LinkError> {
-        let (place, Line { channel, abandoned }) = self.dial(&target.node)?;
+        let (place, Line { channel, abandoned }, tenure) = self.dial(&target.node)?;
         let header = peer::LinkRequest { header: Some(scan.encode(target)), ..Default::default() };
         let requests = stream::iter([header]).chain(ReceiverStream::new(commands).map(Into::into));
         let mut client = LinkServiceClient::new(channel).max_decoding_message_size(MAX_PEER_BYTES);
@@ -72,18 +83,26 @@ impl Peers {
             unanswered.disarm();
             answer.map(Response::into_inner)
         };
-        Ok(frames.try_flatten_stream().map(move |frame| match frame {
-            Ok(frame) => Frame::decode(frame, &scan)
-                .map_err(|error| LinkError::Unreachable(format!("{place}: {error}"))),
-            Err(status) => Err(link_error(&status, &place)),
-        }))
+        // The end of its token ends the stream, which is taken for a broken link.
+        Ok(frames.try_flatten_stream().take_until(tenure::end(tenure)).map(
+            move |frame| match frame {
+                Ok(frame) => Frame::decode(frame, &scan)
+                    .map_err(|error| LinkError::Unreachable(format!("{place}: {error}"))),
+                Err(status) => Err(link_error(&status, &place)),
+            },
+        ))
     }
 
-    fn dial(&self, node: &str) -> Result<(String, Line), LinkError> {
+    fn dial(&self, node: &str) -> Result<(String, Line, Option<Tenure>), LinkError> {
         let mut nodes = self.nodes.lock();
         let peer = nodes
             .get_mut(node)
             .ok_or_else(|| LinkError::Unreachable(format!("node {node} has left")))?;
+        // Its rows are no longer wanted, and it must not be shown this node's token.
+        let tenure = self.dialer.token.as_ref().map(|_| self.keyring.tenure(&peer.token, now()));
+        let tenure = tenure.transpose().map_err(|_| {
+            LinkError::Unreachable(format!("the token of node {node} is revoked or expired"))
+        })?;
         let line = match &peer.line {
             Some(line) if !line.abandoned.is_cancelled() => line,
             _ => peer.line.insert(Line {
@@ -94,7 +113,7 @@ impl Peers {
                 abandoned: CancellationToken::new(),
             }),
         };
-        Ok((format!("node {node} at {}", peer.address), line.clone()))
+        Ok((format!("node {node} at {}", peer.address), line.clone(), tenure))
     }
 }
 
@@ -142,7 +161,8 @@ mod tests {
             // It refuses until it listens.
             let (socket, peers) = (TcpSocket::new_v4().unwrap(), Peers::default());
             socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-            peers.update([("n".into(), socket.local_addr().unwrap().to_string())].into());
+            peers
+                .update([("n".into(), socket.local_addr().unwrap().to_string())].into(), [].into());
             let link = || peers.link(&target, scan.clone(), mpsc::channel(1).1).unwrap();
 
             let mut first = Box::pin(link());

@@ -6,7 +6,7 @@ mod config;
 
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::OptionFuture};
 use streamgrid_access::Keyring;
 use streamgrid_proto::{
     CONNECTION_WINDOW, DESCRIPTORS, Dialer, MAX_FRAME_BYTES, MAX_PEER_BYTES, MAX_REQUEST_BYTES,
@@ -58,6 +58,8 @@ pub struct Server {
     stop: CancellationToken,
     tasks: JoinSet<()>,
     ousted: watch::Sender<Option<String>>,
+    /// Its registry, if that asks for no tokens and has not been told to ignore any.
+    unguarded: Option<Registry>,
     data: Option<DataDir>,
 }
 
@@ -89,11 +91,18 @@ impl Server {
         self.address
     }
 
-    /// Waits until another node has taken this one's name, upon which it has stopped serving.
+    /// Waits for a reason that it must not go on: another node has taken its name, the registry no longer
+    /// takes its token, or it is a registry without `--auth` whose catalog has got tokens.
     pub async fn ousted(&self) -> StartError {
-        let reason =
-            self.ousted.subscribe().wait_for(Option::is_some).await.map(|reason| reason.clone());
-        StartError::Refused(reason.ok().flatten().unwrap_or_default())
+        let mut ousted = self.ousted.subscribe();
+        tokio::select! {
+            Ok(reason) = ousted.wait_for(Option::is_some) => {
+                StartError::Refused(reason.clone().unwrap_or_default())
+            }
+            Some(()) = OptionFuture::from(self.unguarded.as_ref().map(Registry::await_tokens)) => {
+                StartError::Unguarded
+            }
+        }
     }
 
     /// Takes no more rows, lets subscribers read those it holds, gives up its lease, and stops.
@@ -121,7 +130,12 @@ impl Server {
     ) -> Result<Gate, StartError> {
         let (asks, has_tls) = (security.asks_for_tokens(), security.tls.is_some());
         let Some((admin, registry)) = security.auth.zip(registry.cloned()) else {
-            let keyring = self.host.as_ref().map(|host| host.keyring.clone()).unwrap_or_default();
+            self.unguarded = registry.filter(|_| !security.insecure).cloned();
+            if self.unguarded.as_ref().is_some_and(Registry::has_tokens) {
+                return Err(StartError::Unguarded);
+            }
+            let keyring =
+                self.host.as_ref().map(|host| host.peers.keyring.clone()).unwrap_or_default();
             return Ok(Gate::new(asks.then_some(keyring), None, has_tls));
         };
         let provide =
@@ -193,6 +207,7 @@ impl Starting {
             stop: CancellationToken::new(),
             tasks: JoinSet::new(),
             ousted: watch::Sender::default(),
+            unguarded: None,
             data,
         };
         let mut guard = Guard::default();

@@ -12,6 +12,10 @@ pub struct Secret(AsciiMetadataValue);
 
 impl Secret {
     const SCHEME: &str = "Bearer ";
+    const PREFIX: &str = "sg_";
+
+    /// Of 256 bits in base 64.
+    const DIGITS: usize = 43;
 
     /// Takes a token as a file or a variable holds it. Only one word of ASCII can be one.
     pub fn new(text: &str) -> Option<Self> {
@@ -28,7 +32,21 @@ impl Secret {
     pub fn generate() -> Self {
         let mut bits = [0; 32];
         rand::fill(&mut bits).expect("the system gives random numbers");
-        Self::new(&format!("sg_{}", BASE64_URL_SAFE_NO_PAD.encode(bits))).expect("it is one word")
+        Self::new(&[Self::PREFIX, &BASE64_URL_SAFE_NO_PAD.encode(bits)].concat())
+            .expect("it is one word")
+    }
+
+    /// A user's text, less any [generated](Self::generate) token that was put there by mistake.
+    pub fn scrub(mut text: &str) -> String {
+        let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+        let mut clean = String::new();
+        while let Some((before, rest)) = text.split_once(Self::PREFIX) {
+            let is_token =
+                rest.as_bytes().get(..Self::DIGITS).is_some_and(|it| it.iter().all(is_digit));
+            clean.extend([before, Self::PREFIX, if is_token { "(hidden)" } else { "" }]);
+            text = if is_token { &rest[Self::DIGITS..] } else { rest };
+        }
+        clean + text
     }
 
     /// The text itself.
@@ -50,5 +68,19 @@ impl Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secret(…)")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_hidden_wherever_it_stands() {
+        let secret = Secret::generate();
+        let text = format!("msg_é sg_{0}, '{0}'", secret.expose());
+        assert!(!Secret::scrub(&text).contains(&secret.expose()[3..]));
+        assert_eq!(Secret::scrub(&format!("msg_é '{}'", secret.expose())), "msg_é 'sg_(hidden)'");
+        assert!(!format!("{secret:?}").contains("sg_"));
     }
 }

@@ -38,11 +38,14 @@ pub struct Scan {
     pub(crate) condition: Condition,
     /// A consumer's columns. A republisher takes all.
     pub(crate) projection: Option<Vec<usize>>,
-    /// Whether only the latest stored row of each channel is wanted. The filter is then on key columns,
-    /// and the projection has the key and the event time.
+    /// Whether only the latest stored row of each channel is wanted. The filter then applies before that
+    /// choice, and the projection has the key and the event time.
     pub(crate) latest: bool,
     /// Whether its spans have [`Mark`]s.
     pub(crate) timed: bool,
+    /// The part of `filter` outside which rows do not exist for this subscriber, so that none of those
+    /// can be a channel's latest.
+    pub(crate) fence: Option<Expr>,
 }
 
 impl Scan {
@@ -61,12 +64,18 @@ impl Scan {
             projection,
             latest: false,
             timed: false,
+            fence: None,
         }
     }
 
     /// The same, for a subscriber that follows event time or passes it on.
     pub fn timed(self) -> Self {
         Self { timed: true, ..self }
+    }
+
+    /// The same, for a subscriber that may see only some rows. The filter must entail the `fence`.
+    pub fn fenced(self, fence: Option<Expr>) -> Self {
+        Self { fence, ..self }
     }
 
     /// Whether it is [timed](Self::timed).

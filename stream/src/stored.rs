@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use streamgrid_engine::{Filter, on_keys};
-use streamgrid_model::Channels;
+use streamgrid_model::{Channels, Expr};
 use tokio::sync::mpsc;
 
 use crate::{
@@ -78,7 +78,8 @@ pub async fn latest(
     let mut columns = [&outputs[..], &scan.filter.columns(), &table.key, &[table.time]].concat();
     columns.sort_unstable();
     columns.dedup();
-    let early = on_keys(&scan.filter, table);
+    let early = scan.fence.iter().cloned().chain([on_keys(&scan.filter, table)]);
+    let early = Expr::And(early.collect()).map_operands(&mut Expr::clone);
     let wide = Scan::new(scan.subscriber, table.clone(), early, Some(columns.clone()));
     let wide = Arc::new(Scan { latest: true, ..wide });
 

@@ -47,7 +47,7 @@ struct SecurityOptions {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE")]
     tls_key: Option<PathBuf>,
-    /// Listen beyond loopback though TLS or --auth is off, or reach etcd there without TLS
+    /// Do without TLS or --auth where they are called for: beyond loopback, or in a grid that has tokens
     #[arg(long)]
     insecure: bool,
 }

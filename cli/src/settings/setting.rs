@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use clap::Arg;
+use streamgrid_proto::Secret;
 
 #[derive(Clone, Debug)]
 pub(super) struct Setting {
@@ -56,7 +57,8 @@ impl Setting {
 
     /// Its value, for people.
     pub(super) fn shown(&self) -> String {
-        let values = self.values.iter().map(|it| without_password(&it.to_string_lossy()));
+        let values =
+            self.values.iter().map(|it| without_password(&Secret::scrub(&it.to_string_lossy())));
         Vec::from_iter(values.chain(self.switch.map(|it| it.to_string()))).join(",")
     }
 }

@@ -86,7 +86,7 @@ fn json_has_the_shape_that_scripts_read() {
     assert_eq!(
         found["publishers"][0],
         json!({"name": "R1", "kind": "republisher", "table": "t", "view": "n = 1", "node": "n1",
-               "state": "serving", "sources": [{"name": "S1", "where": "n = 1"}]})
+               "state": "serving", "veiled": false, "sources": [{"name": "S1", "where": "n = 1"}]})
     );
     assert_eq!(found["publishers"][3]["sources"], json!([]));
     assert_eq!(

@@ -3,14 +3,14 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::future::try_join_all;
-use streamgrid_engine::{Begin, Graph, Mode, Program};
+use streamgrid_engine::{Begin, Graph, Mode};
 use streamgrid_proto::v1;
 use streamgrid_stream::{Notice, Release};
 use tonic::Status;
 
 use super::reading::Reading;
 use crate::{
-    Directory, input,
+    Compiled, Directory, input,
     message::{Body, Parcels},
     worker::{Worker, ended},
 };
@@ -44,16 +44,16 @@ struct Computation {
 
 impl Evaluation {
     pub(super) async fn prepare(
-        program: &Program,
+        query: &Compiled,
         latest_only: bool,
         encoding: v1::Encoding,
         memory: usize,
         grid: Arc<dyn Directory>,
     ) -> Result<Self, Status> {
-        let sources = program.sources();
+        let (program, sources) = (&query.program, query.program.sources());
         let readings = sources.iter().map(|source| {
             let scan = input::scan(source, source.filter.clone());
-            Reading::prepare(scan, latest_only, grid.clone())
+            Reading::prepare(query.fence(scan), latest_only, grid.clone())
         });
         let mut readings = Vec::from_iter(try_join_all(readings).await?.into_iter().enumerate());
         readings.sort_by_key(|&(source, _)| sources[source].begin != Begin::Lookup);

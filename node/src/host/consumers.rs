@@ -133,7 +133,7 @@ impl Host {
         // A selection first sends the rows that it has in hand. Operators may be at work for long.
         let has_operators = query.has_operators();
         let end = async move { if has_operators { end.await } else { pending().await } };
-        let is_fenced = is_fenced(&query, schema);
+        let is_fenced = query.is_fenced();
         let responses = responses?.map_ok(move |mut it| {
             if let (true, Some(v1::subscribe_response::Response::Notice(notice))) =
                 (is_fenced, &mut it.response)
@@ -157,7 +157,7 @@ impl Host {
         let end = self.end_of_any(&query);
         let responses =
             streamgrid_consumer::query(&query, &request, self.query_memory, self.clone()).await?;
-        let is_fenced = is_fenced(&query, &schema);
+        let is_fenced = query.is_fenced();
         let responses = responses.map_ok(move |mut it| {
             if let (true, Some(v1::query_response::Response::Notice(notice))) =
                 (is_fenced, &mut it.response)
@@ -200,10 +200,6 @@ impl Host {
             host.table_is_gone(&table)
         }
     }
-}
-
-fn is_fenced(query: &Compiled, schema: &Schema) -> bool {
-    query.tables().any(|table| schema.fence(table.id).is_some())
 }
 
 /// The `responses`, cut short by an `end`. What is `held` is let go as soon as they are over.

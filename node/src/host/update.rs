@@ -43,7 +43,7 @@ impl Host {
         if let Some(peer::Tokens { tokens }) = update.tokens.take() {
             let named =
                 tokens.into_iter().filter_map(|it| Some((it.token.as_ref()?.name.clone(), it)));
-            self.keyring.follow(&Arc::new(named.collect()));
+            self.peers.keyring.follow(&Arc::new(named.collect()));
         }
         for (consumer, departed) in self.sort_departures(&mut update)? {
             consumer.departures(revision, departed, !update.departures_forgotten).await;
@@ -105,7 +105,7 @@ impl Host {
             let store = self.store.as_ref().filter(|_| starting);
             let trust = store.map(|store| store.trust(update.previous_incarnation));
             self.set_tables(&mut state, &directory, trust)?;
-            self.peers.update(directory.addresses);
+            self.peers.update(directory.addresses, directory.tokens);
         }
         let (duties, streams) = update.assignment.map(|it| (it.duties, it.streams)).unzip();
         if let Some(duties) = duties {

@@ -1,8 +1,8 @@
 //! The layer that every call passes, be it gRPC or HTTP: who is calling, and may they?
 
+mod bound;
 mod credentials;
 mod policy;
-mod tenure;
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +21,8 @@ use tokio::time::{Instant, timeout};
 use tonic::{Code, Status};
 
 use super::{Error, is_grpc};
-use crate::listener::Origin;
+use crate::{listener::Origin, tenure};
+use bound::bound;
 
 /// For how long the body of a refused request is read. A client that is still sending misses the answer.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -72,11 +73,11 @@ pub(super) async fn admit(
     if gate.keyring.is_none() || request.uri().path() == policy::REVOKE {
         return next.run(request).await;
     }
-    let request = request.map(|body| tenure::bound(body, &caller, false));
+    let request = request.map(|body| bound(body, &caller, false));
     tokio::select! {
         biased;
-        refusal = tenure::end(&caller) => refuse(refusal.into()),
-        response = next.run(request) => response.map(|body| tenure::bound(body, &caller, grpc)),
+        refusal = tenure::end(caller.tenure()) => refuse(refusal.into()),
+        response = next.run(request) => response.map(|body| bound(body, &caller, grpc)),
     }
 }
 
@@ -126,13 +127,12 @@ impl Gate {
                 _ => Ok(Caller::UNCHECKED),
             };
         };
+        // One on standby may be behind, and a node takes a refusal for final.
+        let standby = self.registry.as_ref().and_then(|registry| registry.check_leading().err());
         self.registry.iter().for_each(|registry| registry.update(keyring));
-        keyring.admit(secret, now()).map_err(|refusal| match (&refusal, &self.registry) {
-            // One on standby may be behind, and a node takes a refusal for final.
-            (Refusal::Unknown, Some(registry)) if need == Need::Node => {
-                registry.check_leading().err().unwrap_or_else(|| refusal.into())
-            }
-            _ => refusal.into(),
+        keyring.admit(secret, now()).map_err(|refusal| match (refusal, standby) {
+            (Refusal::Unknown, Some(standby)) if need == Need::Node => standby,
+            (refusal, _) => refusal.into(),
         })
     }
 }

@@ -17,7 +17,7 @@ use crate::StartError;
 const MIN_LENGTH: usize = 32;
 
 /// How long a start waits for an election, so that the file is there when the server says it listens.
-const ELECTION: Duration = Duration::from_secs(5);
+const ELECTION: Duration = Duration::from_secs(8);
 
 const POLL: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
@@ -60,10 +60,15 @@ impl AdminToken {
             sleep(POLL).await;
             is_done = attempt(&registry, &file, self.reset).await?;
         }
+        // Or it would lie in wait for a failover.
+        if self.reset && !is_done {
+            let why = "--reset-admin-token takes the registry that leads; stop the others first";
+            return Err(unusable(&file, why));
+        }
         Ok(async move {
             while !is_done {
                 registry.leading().await;
-                let outcome = attempt(&registry, &file, self.reset).await;
+                let outcome = attempt(&registry, &file, false).await;
                 is_done = outcome.inspect_err(|error| tracing::error!("{error}")).unwrap_or(false);
                 sleep(RETRY).await;
             }

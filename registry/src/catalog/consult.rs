@@ -12,6 +12,17 @@ use tonic::Status;
 use super::{Catalog, tables::describe};
 
 impl Catalog {
+    /// Refuses a node's statement unless `--auto-create` could need it.
+    pub(crate) fn check_only_adds(&self, sql: &str) -> Result<(), Status> {
+        let keeps_options =
+            |new: &Table| self.schema.get(new.id).is_some_and(|old| old.options == new.options);
+        match sql::statement(sql, &self.schema)? {
+            Statement::CreateTable { .. } => Ok(()),
+            Statement::AlterTable(table) if keeps_options(&table) => Ok(()),
+            _ => Err(Status::permission_denied("a node may only create tables and add columns")),
+        }
+    }
+
     pub(crate) fn visible_table(&self, name: &str, caller: &Caller) -> Result<v1::Table, Status> {
         match caller.has(Need::Admin) {
             true => Ok(self.find_table(name)?),
@@ -27,13 +38,6 @@ impl Catalog {
         caller: &Caller,
     ) -> Result<Option<ExecuteResponse>, Status> {
         if caller.has(Need::Admin) {
-            return Ok(None);
-        }
-        // For `--auto-create`. The node has checked its writer's grants.
-        if caller.has(Need::Node)
-            && let Statement::CreateTable { .. } | Statement::AlterTable(_) =
-                sql::statement(sql, &self.schema)?
-        {
             return Ok(None);
         }
         let visible = caller.visible(self.schema.clone());

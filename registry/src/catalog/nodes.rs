@@ -39,6 +39,8 @@ pub(crate) struct Arrival {
     pub(super) hello: peer::Hello,
     pub(super) running: HashSet<Uuid>,
     pub(super) report: peer::Report,
+    /// The hash of the token that it has come with, if any.
+    pub(crate) token: Vec<u8>,
 }
 
 impl Arrival {
@@ -53,7 +55,7 @@ impl Arrival {
             return Err(Malformed("a revision or incarnation is out of range").into());
         }
         let running = report.subscribers.iter().map(|subscriber| decode_id(&subscriber.id));
-        Ok(Self { hello, running: running.collect::<Result<_, _>>()?, report })
+        Ok(Self { hello, running: running.collect::<Result<_, _>>()?, report, token: Vec::new() })
     }
 }
 
@@ -89,8 +91,16 @@ impl Catalog {
         };
         let confirmed = (returning && arrival.hello.applied > 0)
             || known.is_some_and(|known| known.confirmed && known.start.instance == instance);
-        let start =
-            CatalogNode { name, address, instance, incarnation, confirmed, previous_incarnation };
+        let token = arrival.token.clone();
+        let start = CatalogNode {
+            name,
+            address,
+            instance,
+            incarnation,
+            confirmed,
+            previous_incarnation,
+            token,
+        };
         if known.is_none_or(|known| known.start != start) {
             draft.put(Key::Node(start.name.clone()), Record::Node(start));
         }
@@ -112,7 +122,7 @@ impl Catalog {
 
     pub(super) fn put_node(&mut self, start: CatalogNode) {
         let node = self.nodes.entry(start.name.clone()).or_default();
-        let has_moved = node.start.address != start.address;
+        let has_moved = node.start.address != start.address || node.start.token != start.token;
         if node.start.instance != start.instance {
             (node.confirmed, node.session) = (false, None);
         }

@@ -22,7 +22,7 @@ pub(crate) struct SessionId {
 impl Catalog {
     /// Begins the session of a node that has just been [admitted](Self::admit).
     pub(crate) fn attach(&mut self, arrival: Arrival) -> Result<SessionId, Error> {
-        let Arrival { hello, running, report } = arrival;
+        let Arrival { hello, running, report, .. } = arrival;
         let name = hello.name;
         self.suspend_subscribers(&name, &running);
         self.reset_streams(&name);

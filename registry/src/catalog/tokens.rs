@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use prost::Message;
 use streamgrid_access::{InvalidRights, Tokens, settle};
 use streamgrid_model::{Timestamp, wire::Malformed};
-use streamgrid_proto::{peer::HashedToken, store::catalog_record::Record, v1};
+use streamgrid_proto::{Secret, peer::HashedToken, store::catalog_record::Record, v1};
 use tonic::Code;
 
 use super::{Catalog, Draft, records::Key};
@@ -26,6 +26,8 @@ pub(crate) enum TokenError {
     Rights(#[from] InvalidRights),
     #[error("a token's name cannot have white space in it")]
     Spaced,
+    #[error("that is the text of a token, and names are no secret")]
+    Secret,
     #[error("a token's lifetime cannot be zero")]
     Stillborn,
     #[error("there is already a token named {0}; revoke it first")]
@@ -41,7 +43,9 @@ pub(crate) enum TokenError {
 impl TokenError {
     pub(crate) fn code(&self) -> Code {
         match self {
-            Self::Rights(_) | Self::Spaced | Self::Stillborn => Code::InvalidArgument,
+            Self::Rights(_) | Self::Spaced | Self::Secret | Self::Stillborn => {
+                Code::InvalidArgument
+            }
             Self::Exists(_) => Code::AlreadyExists,
             Self::LastAdmin(_) | Self::Unchecked => Code::FailedPrecondition,
             Self::NotOwner(_) => Code::PermissionDenied,
@@ -59,6 +63,10 @@ impl Catalog {
         self.tokens.values().filter_map(|it| it.token.as_ref()).filter(|it| it.name != OWN_NODE)
     }
 
+    pub(crate) fn token_name(&self, hash: &[u8]) -> Option<String> {
+        self.tokens.iter().find(|(_, known)| known.hash == hash).map(|(name, _)| name.clone())
+    }
+
     /// Decides on a token with this `hash`, and returns the tables in its grants that do not exist.
     pub(crate) fn create_token(
         &self,
@@ -71,6 +79,7 @@ impl Catalog {
         Error::check_name(&name)?;
         match lifetime {
             _ if name.contains(char::is_whitespace) => return Err(TokenError::Spaced.into()),
+            _ if Secret::scrub(&name) != name => return Err(TokenError::Secret.into()),
             _ if self.tokens.contains_key(&name) => return Err(TokenError::Exists(name).into()),
             Some(0) => return Err(TokenError::Stillborn.into()),
             _ => {}

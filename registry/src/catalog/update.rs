@@ -64,9 +64,11 @@ impl Catalog {
     fn directory(&self) -> peer::Directory {
         let addresses =
             self.nodes.iter().map(|(name, node)| (name.clone(), node.start.address.clone()));
+        let tokens = self.nodes.iter().filter(|(_, node)| !node.start.token.is_empty());
         peer::Directory {
             tables: self.schema.iter().map(|table| table.as_ref().into()).collect(),
             addresses: addresses.collect(),
+            tokens: tokens.map(|(name, node)| (name.clone(), node.start.token.clone())).collect(),
             dropped: self.dropped.values().map(|&id| id.into()).collect(),
         }
     }

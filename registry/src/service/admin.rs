@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use streamgrid_access::{AUDIT, Caller, Need};
 use streamgrid_proto::{
+    Secret,
     peer::stream_status::State,
     v1::{admin_service_server::AdminService, *},
 };
@@ -58,6 +59,31 @@ impl Registry {
             Err(error) => audit(caller, action, detail, &format!("failed: {error}")),
         }
         outcome.map(|(decision, _)| decision)
+    }
+
+    /// Executes a statement that the caller may, and waits until it is in force.
+    pub(super) async fn run_statement(
+        &self,
+        caller: &Caller,
+        sql: &str,
+    ) -> Result<ExecuteResponse, Status> {
+        let id = new_id();
+        let outcome = self.change(caller, "execute", sql, |it, draft| it.execute(sql, id, draft));
+        let outcome = outcome.await.map_err(Status::from);
+        // By name from here on, since a republisher that moves gets another id.
+        let added = self.catalog.lock().republisher_name(id).map(str::to_owned);
+        // Also if another caller has made the change, which may be only a moment ago.
+        let is_change = |it: &ExecuteResponse| it.columns.is_empty();
+        if outcome.as_ref().map_or_else(|it| it.code() == Code::AlreadyExists, is_change) {
+            let stopping = self.catalog.lock().stopping_republishers();
+            tokio::join!(self.settle_all(), self.await_removal(&stopping));
+        }
+        let response = outcome?;
+        self.await_stream(id).await?;
+        if let Some(name) = added {
+            self.await_republisher(&name).await?;
+        }
+        Ok(response)
     }
 
     /// For after a wait. A registry that has lost the lead has lost what it was waiting on.
@@ -116,6 +142,7 @@ impl Registry {
 
 fn audit(caller: &Caller, action: &str, detail: &str, outcome: &str) {
     let (token, from) = (caller.name(), caller.address.map(tracing::field::display));
+    let (detail, outcome) = (Secret::scrub(detail), Secret::scrub(outcome));
     let detail = &detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)];
     tracing::info!(target: AUDIT, token, from, action, detail, outcome, "an admin action");
 }
@@ -132,24 +159,7 @@ impl AdminService for Registry {
         if let Some(answer) = consulted? {
             return Ok(Response::new(answer));
         }
-        let id = new_id();
-        let outcome =
-            self.change(&caller, "execute", &sql, |it, draft| it.execute(&sql, id, draft));
-        let outcome = outcome.await.map_err(Status::from);
-        // By name from here on, since a republisher that moves gets another id.
-        let added = self.catalog.lock().republisher_name(id).map(str::to_owned);
-        // Also if another caller has made the change, which may be only a moment ago.
-        let is_change = |it: &ExecuteResponse| it.columns.is_empty();
-        if outcome.as_ref().map_or_else(|it| it.code() == Code::AlreadyExists, is_change) {
-            let stopping = self.catalog.lock().stopping_republishers();
-            tokio::join!(self.settle_all(), self.await_removal(&stopping));
-        }
-        let response = outcome?;
-        self.await_stream(id).await?;
-        if let Some(name) = added {
-            self.await_republisher(&name).await?;
-        }
-        Ok(Response::new(response))
+        self.run_statement(&caller, &sql).await.map(Response::new)
     }
 
     async fn get_table(&self, request: Request<GetTableRequest>) -> Answer<GetTableResponse> {

@@ -6,8 +6,12 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use streamgrid_access::Caller;
 use streamgrid_model::wire::decode_id;
-use streamgrid_proto::peer::{registry_service_server::RegistryService, *};
+use streamgrid_proto::{
+    peer::{registry_service_server::RegistryService, *},
+    v1::{ExecuteRequest, ExecuteResponse},
+};
 use tokio::sync::mpsc;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -64,8 +68,9 @@ impl Drop for Attachment {
 }
 
 impl Registry {
-    pub(super) async fn attach(&self, first: Report) -> Result<SessionId, Error> {
-        let arrival = Arrival::new(first)?;
+    pub(super) async fn attach(&self, first: Report, caller: &Caller) -> Result<SessionId, Error> {
+        let mut arrival = Arrival::new(first)?;
+        arrival.token = caller.hash();
         let turn = self.turn().await;
         turn.commit(|catalog, draft| catalog.admit(&arrival, draft))?;
         let session = self.note(|catalog| catalog.attach(arrival))?;
@@ -84,8 +89,8 @@ impl RegistryService for Registry {
         request: Request<Streaming<Report>>,
     ) -> Result<Response<Self::AttendStream>, Status> {
         self.check_leading()?;
-        let mut reports = request.into_inner();
-        let session = self.attach(reports.message().await?.unwrap_or_default()).await?;
+        let (caller, mut reports) = (Caller::of(&request)?, request.into_inner());
+        let session = self.attach(reports.message().await?.unwrap_or_default(), &caller).await?;
         tracing::info!(node = session.node, "attached");
 
         let (sender, mut updates) = mpsc::channel(1);
@@ -110,6 +115,15 @@ impl RegistryService for Registry {
         decode_id(&request.get_ref().producer)?;
         self.errand(Errand::Retire(request.into_inner())).await?;
         Ok(Response::new(RetireResponse {}))
+    }
+
+    async fn provide(
+        &self,
+        request: Request<ExecuteRequest>,
+    ) -> Result<Response<ExecuteResponse>, Status> {
+        let (caller, sql) = (Caller::of(&request)?, request.into_inner().sql);
+        self.led_catalog()?.check_only_adds(&sql)?;
+        self.run_statement(&caller, &sql).await.map(Response::new)
     }
 
     async fn find_producers(

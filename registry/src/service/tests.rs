@@ -42,7 +42,9 @@ impl Registry {
         self.execute(Caller::UNCHECKED.request(v1::ExecuteRequest { sql })).await.unwrap();
         let (name, instance) = ("a".into(), Uuid::max().into());
         let hello = Some(peer::Hello { name, instance, ..Default::default() });
-        self.attach(peer::Report { hello, ..Default::default() }).await.unwrap();
+        self.attach(peer::Report { hello, ..Default::default() }, &Caller::UNCHECKED)
+            .await
+            .unwrap();
     }
 
     pub(super) async fn produce(&self, n: usize) -> Result<(), Status> {

@@ -270,3 +270,21 @@ fn a_gap_does_not_count_the_other_sites_rows() {
     part.await_stderr(&["notice: some rows of both expired"]);
     drop(both);
 }
+
+#[test]
+fn a_hidden_row_is_never_a_channels_latest() {
+    let grid = Secure::start(CPU);
+    let (admin, reader) = (grid.admin(), grid.admin().token("reader", &["--read", "cpu:load < 5"]));
+    admin.at(&grid.up).publish("cpu", "p", "TRUE", "site,host,load\na,h1,1\na,h1,666\n").exits(0);
+    let (plain, windowed) = ("SELECT load FROM cpu", "SELECT load FROM cpu [LATEST]");
+    for args in [
+        &["query", plain, "--latest"][..],
+        &["query", "SELECT max(load) AS load FROM cpu", "--latest"],
+        &["query", windowed],
+        &["subscribe", plain, "--from", "latest", "--limit", "1"],
+        &["subscribe", windowed, "--from", "now", "--limit", "1"],
+        &["subscribe", windowed, "--from", "earliest", "--limit", "1"],
+    ] {
+        assert_line(&reader.run(args), &[r#""load":1.0"#]);
+    }
+}

@@ -70,20 +70,60 @@ fn a_node_that_has_not_heard_of_a_revocation_is_named_and_catches_up() {
 }
 
 #[test]
-fn a_node_whose_token_is_revoked_gets_no_more_rows() {
-    let grid = Secure::start(TICKS);
+fn a_node_whose_token_is_revoked_stops_and_is_no_longer_dialled() {
+    let mut grid = Secure::start(TICKS);
     let admin = grid.admin().at(&grid.up);
-    let (mut there, here) = (grid.admin().subscribe(ALL, "now"), admin.subscribe(ALL, "now"));
-    let producer = admin.publish("ticks", "a", "site = 'a'", "n\n1\n");
-    there.await_ticks("a", 1..=1);
-    admin.client(&["token", "revoke", "far"]).wait();
-    producer.tick(2..=2);
-    here.await_ticks("a", 1..=2);
-    there.await_stderr(&["notice", "revoked"]);
-    assert_eq!(there.ticks("a"), [1]);
-    // Writers are to come back, since their own tokens are good.
-    let (status, body) = grid.admin().http("/write", &[("site", "b")], Some("ticks n=1i"));
-    assert!(status == 503 && body.contains("the node's token"), "{status} {body}");
+    let mut consumer = admin.subscribe(ALL, "now");
+    grid.admin().publish("ticks", "a", "site = 'a'", "n\n1\n").exits(0);
+    consumer.await_ticks("a", 1..=1);
+
+    // Frozen, it has no part in what follows.
+    grid.far.process.signal(Signal::STOP);
+    admin.client(&["token", "revoke", "far"]).exits(3);
+    consumer.await_stderr(&["notice", "delayed"]);
+    let answer = admin.client(&["query", ALL]).exits(3);
+    assert_line(&answer.stderr, &["may be missing", "the token of node far is revoked"]);
+    grid.far.process.signal(Signal::CONT);
+    assert_eq!(grid.far.process.wait().code(), Some(1));
+    assert_line(&grid.far.process.stderr(), &["the registry refuses this node", "revoked"]);
+
+    grid.authority.write("far", &admin.token("far", &["--node"]).token);
+    grid.far.start_again();
+    grid.admin().publish("ticks", "a", "site = 'a'", "n\n2\n").exits(0);
+    consumer.await_ticks("a", 1..=2);
+    assert_eq!(consumer.gaps(), [""; 0]);
+}
+
+#[test]
+fn revoking_frees_a_subscription_that_nobody_reads() {
+    let grid = Secure::start("CREATE TABLE wide (text TEXT)");
+    let (admin, user) = (grid.admin(), grid.admin().token("user", &["--read", "wide"]));
+    let stuck = user.subscribe("SELECT * FROM wide", "now");
+    stuck.signal(Signal::STOP);
+    admin
+        .publish(
+            "wide",
+            "p",
+            "TRUE",
+            &format!("text\n{}", format!("{}\n", "x".repeat(500_000)).repeat(20)),
+        )
+        .exits(0);
+    eventually(|| equal(admin.run(&["status"]).contains("not read for"), true));
+    admin.run(&["token", "revoke", "user"]);
+    eventually(|| equal(admin.run(&["topology"]).contains("consumer"), false));
+}
+
+#[test]
+fn a_grid_with_tokens_is_not_opened_by_a_forgotten_option() {
+    let mut server = Server::start(&["up", "--auth"]);
+    server.stop(Signal::TERM);
+    let data = server.data();
+    let args = ["up", "--data", data.to_str().unwrap()];
+    assert_line(
+        &Process::start(&[&args[..], &["--listen", "127.0.0.1:0"]].concat()).exits(1).stderr,
+        &["has tokens", "--auth"],
+    );
+    Server::start(&[&args[..], &["--insecure"]].concat()).sql(TICKS);
 }
 
 #[test]
@@ -175,15 +215,23 @@ fn admin_actions_are_logged_and_tokens_are_in_no_log_or_file() {
             .status()
     };
     assert_eq!(write(), 204);
-    run(&["token", "revoke", "writer"]);
+    run(&["token", "revoke", &writer]);
     assert_eq!(write(), 401);
+    for slip in [
+        &["token", "revoke", &writer, "--server", &address][..],
+        &["token", "create", &writer, "--node", "--server", &address],
+        &["check", "node", "--registry", &address, "--token-file", &writer],
+    ] {
+        let output = Process::start_with(None, slip, &env).exits(1);
+        logs += &(output.stdout + &output.stderr);
+    }
     logs += &(registry.stderr() + &node.stderr());
 
     for action in [
         &["execute", "CREATE TABLE"][..],
         &["create token", "writer --write ticks"],
         &["add republisher"],
-        &["revoke token"],
+        &["revoke token", "writer"],
     ] {
         assert_line(
             &registry.stderr(),

@@ -76,6 +76,10 @@ fn line_protocol_is_let_in_by_each_of_its_logins_and_creates_only_what_is_grante
         assert!(found == status && body.contains("permission denied"), "{line}: {found} {body}");
     }
     assert_eq!(admin.run(&["sql", "SHOW TABLES"]).lines().count(), 1);
+    let refusal = || writer.http("/write", &[("site", "a")], Some("pay n=1"));
+    let before = refusal();
+    admin.run(&["sql", "CREATE TABLE pay (n DOUBLE)"]);
+    assert_eq!(refusal(), before);
     assert!(!admin.run(&["sql", "DESCRIBE cpu"]).contains("added"));
     assert_eq!(writer.http("/write", &[("site", "a")], Some("mem used=1")).0, 204);
     assert_line(&grid.far.process.stderr(), &["changed the schema", "writer", "mem"]);

@@ -21,6 +21,15 @@ fn a_standby_knows_the_tokens_and_takes_over_with_them() {
         let token = run(&first, admin, &["token", "create", name, "--node"]).exits(0).stdout;
         fs::write(path(name), token).unwrap();
     }
+    let third = |options: &[&str]| {
+        Process::start(
+            &[&["registry", "--listen", "127.0.0.1:0", "--etcd", &etcd.urls()], options].concat(),
+        )
+        .exits(1)
+        .stderr
+    };
+    assert_line(&third(&[]), &["has tokens", "--auth"]);
+    assert_line(&third(&["--auth", "--reset-admin-token"]), &["stop the others"]);
     let addresses = format!("{},{}", second.address, first.address);
     let node = Server::start(&["node", "--registry", &addresses, "--token-file", &path("node")]);
 

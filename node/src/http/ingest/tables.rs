@@ -21,8 +21,11 @@ pub(super) async fn provide(
     caller: &Caller,
 ) -> Result<(), Status> {
     let find = || service.host.schema().map(|schema| schema.find(name).ok().cloned());
+    // Opening the producer will say why, in words that do not tell whether the table exists.
+    if !caller.may_write_to(find()?.as_ref().map_or(name, |table| &table.name)) {
+        return Ok(());
+    }
     let check = |table: &Table| {
-        caller.check_table(table)?;
         caller.check_view(table, &sql::producer_view(&writer.view(table)?, table)?.condition)
     };
     let create = async || {
@@ -68,7 +71,7 @@ fn additions(table: &Table, columns: &[Field]) -> Option<String> {
 /// With the node's own token, since the writer's cannot change the schema.
 async fn execute(service: &Service, sql: String, caller: &Caller) -> Result<(), Status> {
     let registries = &service.host.registries;
-    let executed = registries.admin().execute(ExecuteRequest { sql: sql.clone() }).await;
+    let executed = registries.client().provide(ExecuteRequest { sql: sql.clone() }).await;
     executed.map_err(|status| registries.explain_own(status))?;
     tracing::info!(target: AUDIT, token = caller.name(), sql, "changed the schema for a write");
     Ok(())

@@ -28,6 +28,20 @@ pub(super) fn assert_refused<T>(outcome: Result<T, Error>, code: Code, part: &st
 }
 
 #[test]
+fn a_node_can_only_add_to_the_schema() {
+    let grid = Grid::with(&["a"]);
+    for (sql, is_allowed) in [
+        ("CREATE TABLE u (n BIGINT)", true),
+        ("ALTER TABLE t ADD more BIGINT", true),
+        ("ALTER TABLE t SET (retention = '1 second')", false),
+        ("DROP TABLE t", false),
+        ("CREATE REPUBLISHER r AS SELECT * FROM t", false),
+    ] {
+        assert_eq!(grid.catalog.check_only_adds(sql).is_ok(), is_allowed, "{sql}");
+    }
+}
+
+#[test]
 fn a_dead_nodes_republishers_move_unless_they_are_pinned() {
     let mut grid = Grid::with(&["a"]);
     grid.republish("a", "pinned", "site = 0").unwrap();

@@ -32,6 +32,17 @@ impl Registry {
         self.catalog.lock().list_tokens().next().is_some()
     }
 
+    /// Waits until it has, be this the leader or not.
+    pub async fn await_tokens(&self) {
+        loop {
+            let changed = self.changed.notified();
+            if self.has_tokens() {
+                return;
+            }
+            changed.await;
+        }
+    }
+
     /// Makes this the token `admin`, unless it is a token already.
     pub async fn appoint_admin(&self, secret: &Secret) -> Result<(), Status> {
         let appoint = |it: &Catalog, draft: &mut Draft| {
@@ -69,12 +80,15 @@ impl Registry {
         name: &str,
     ) -> Result<v1::RevokeTokenResponse, Status> {
         check_known(caller)?;
+        // Whoever finds a token lying about has its text, and not its name.
+        let found = Secret::new(name).and_then(|text| self.catalog.lock().token_name(&text.hash()));
+        let name = &found.unwrap_or_else(|| Secret::scrub(name));
         self.change(caller, "revoke token", name, |it, draft| it.revoke_token(name, draft)).await?;
         let revision = self.catalog.lock().revision();
         self.settle(revision).await;
         let unconfirmed_nodes = self.catalog.lock().unsettled(revision);
         self.check_still_leading()?;
-        Ok(v1::RevokeTokenResponse { unconfirmed_nodes })
+        Ok(v1::RevokeTokenResponse { unconfirmed_nodes, name: name.clone() })
     }
 }
 
