@@ -8,7 +8,7 @@ FROM ${RUNTIME_IMAGE} AS runtime
 # curl is for health checks. Nothing here needs a setuid program.
 RUN if ! command -v curl; then \
         apt-get update && apt-get install -y --no-install-recommends curl && \
-        rm -rf /var/lib/apt/lists/*; \
+        apt-get clean && rm -rf /var/lib/apt/lists/*; \
     fi && \
     find /usr -xdev -type f -perm /6000 -exec chmod ug-s {} + && \
     useradd --uid 10001 --home-dir /var/lib/streamgrid --shell /usr/sbin/nologin streamgrid && \
