@@ -46,8 +46,6 @@ x-registry: &registry
   restart: unless-stopped
   mem_limit: 512m
   command: [registry, --auth, --admin-token-file=/secrets/admin.token]
-  # Its catalog is in etcd, but it locks a data directory all the same.
-  tmpfs: ["/var/lib/streamgrid:uid=10001,size=1m"]
   healthcheck:
     test: [CMD, curl, -fsS, --cacert, /secrets/ca.pem, "https://127.0.0.1:7655/readyz"]
     <<: *often

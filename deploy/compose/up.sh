@@ -30,7 +30,7 @@ for server in etcd-{1,2,3} "${registries[@]}" "${nodes[@]}"; do
     [[ -f $secrets/$server/server.pem ]] || ../trial-secrets.sh "$secrets" "${server%-*}" "$server"
 done
 
-"${compose[@]}" up -d etcd-{1,2,3} "${registries[@]}"
+"${compose[@]}" up -d --no-recreate etcd-{1,2,3} "${registries[@]}"
 known=$(patiently admin token list --format csv)
 for node in "${nodes[@]}"; do
     file=$secrets/$node/node.token
@@ -42,7 +42,7 @@ for node in "${nodes[@]}"; do
     chmod 644 "$file"
 done
 
-"${compose[@]}" up -d
+"${compose[@]}" up -d --no-recreate
 for node in "${nodes[@]}"; do
     patiently "${compose[@]}" exec -T "$node" \
         curl -fsS --cacert /secrets/ca.pem https://127.0.0.1:7654/readyz >/dev/null

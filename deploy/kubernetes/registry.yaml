@@ -80,10 +80,6 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: secrets, mountPath: /secrets, readOnly: true }
-            - { name: data, mountPath: /var/lib/streamgrid }
       volumes:
-        # Its catalog is in etcd, but it locks a data directory all the same.
-        - name: data
-          emptyDir: { sizeLimit: 1Mi }
         - name: secrets
           secret: { secretName: registry, defaultMode: 0440 }

@@ -101,7 +101,9 @@ impl Peers {
         // Its rows are no longer wanted, and it must not be shown this node's token.
         let tenure = self.dialer.token.as_ref().map(|_| self.keyring.tenure(&peer.token, now()));
         let tenure = tenure.transpose().map_err(|_| {
-            LinkError::Unreachable(format!("the token of node {node} is revoked or expired"))
+            LinkError::Unreachable(format!(
+                "the token of node {node} is revoked or expired, or it joined with none"
+            ))
         })?;
         let line = match &peer.line {
             Some(line) if !line.abandoned.is_cancelled() => line,

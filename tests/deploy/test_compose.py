@@ -248,6 +248,9 @@ def test_certificates_and_tokens_are_replaced(grid: Grid):
     grid.wait_for("node-b1")
     grid.admin("token", "revoke", "node-b1")
     run(BINARY, "sql", "CREATE TABLE rotated (k TEXT, PRIMARY KEY (k))", env=grid.client("node-b1"))
+    run(BINARY, "publish", "rotated", input="k\nnew\n", env=grid.client("node-b1"))
+    read = run(BINARY, "query", "SELECT k FROM rotated", env=grid.client("node-a1"))
+    assert json.loads(read) == {"k": "new"}
 
 
 def test_a_backup_brings_back_a_lost_grid(grid: Grid):
