@@ -19,7 +19,11 @@ type Read = fn(&str, &Table) -> Result<View, SqlError>;
 
 /// Reads a condition for writing. Unlike a producer's view, it cannot be blank.
 pub(crate) fn on_keys(condition: &str, table: &Table) -> Result<View, SqlError> {
-    sql::view(condition, table).and_then(|_| sql::producer_view(condition, table))
+    match sql::producer_view(condition, table)? {
+        // A blank reads as TRUE there, and is refused here.
+        view if view.expr == Expr::Literal(true.into()) => sql::view(condition, table),
+        view => Ok(view),
+    }
 }
 
 /// Why no token can have these rights.
