@@ -1,5 +1,7 @@
 //! `explain`: the plan that a new subscription would get.
 
+mod analyze;
+
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
@@ -18,14 +20,24 @@ pub(crate) struct Explain {
     /// How to print the plan
     #[arg(long, default_value = "text")]
     format: Document,
+    #[command(flatten)]
+    analyze: analyze::Analyze,
 }
 
 impl Explain {
     pub(crate) async fn run(self, server: &Server) -> Result<()> {
-        let plan = Remote::connect(server).await?.explain(&self.sql).await?;
+        let remote = Remote::connect(server).await?;
+        let plan = remote.explain(&self.sql).await?;
+        let running = self.analyze.run(&remote, &self.sql).await?;
         match self.format {
-            Document::Text => print(text(&plan)),
-            Document::Json => print(format_args!("{}\n", json(&plan))),
+            Document::Text => print(
+                text(&plan) + &page(&running.map(|it| analyze::lines(&it)).unwrap_or_default()),
+            ),
+            Document::Json => {
+                let mut json = json(&plan);
+                running.inspect(|running| json["running"] = analyze::json(running));
+                print(format_args!("{json}\n"))
+            }
         }
     }
 }
@@ -49,6 +61,10 @@ fn text(plan: &ExplainResponse) -> String {
             lines.push("  none: no publisher's view overlaps the query".to_owned());
         }
     }
+    page(&lines)
+}
+
+fn page(lines: &[String]) -> String {
     lines.iter().map(|line| printable(line).into_owned() + "\n").collect()
 }
 

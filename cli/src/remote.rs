@@ -5,7 +5,10 @@ use streamgrid_client::Client;
 use streamgrid_model::Table;
 use streamgrid_proto::{
     Channel, MAX_PEER_BYTES, transport_failure,
-    v1::{self, admin_service_client::AdminServiceClient, remove_producers_request::Producers},
+    v1::{
+        self, admin_service_client::AdminServiceClient, remove_producers_request::Producers,
+        subscribe_service_client::SubscribeServiceClient,
+    },
 };
 use tonic::{Code, Response, Status};
 
@@ -65,6 +68,12 @@ impl Remote {
             Err(status) if is_refusal(&status) => Ok(Err(status)),
             response => self.answer(response).map(Ok),
         }
+    }
+
+    pub(crate) async fn analyze(&self, sql: &str) -> Result<v1::AnalyzeResponse> {
+        let node = SubscribeServiceClient::new(self.client.channel());
+        let mut node = node.max_decoding_message_size(MAX_PEER_BYTES);
+        self.answer(node.analyze(v1::AnalyzeRequest { sql: sql.to_owned() }).await)
     }
 
     pub(crate) async fn topology(&self, counters: bool) -> Result<v1::GetTopologyResponse> {

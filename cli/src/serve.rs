@@ -3,6 +3,7 @@
 mod launch;
 mod security;
 mod storage;
+mod tuning;
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
@@ -21,6 +22,7 @@ use crate::{
 use launch::Launch;
 use security::{NodeSecurity, RegistrySecurity};
 use storage::{CatalogStorage, Storage};
+use tuning::Tuning;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Role {
@@ -87,6 +89,8 @@ struct NodeOptions {
     /// Let line protocol and Prometheus remote write create the tables and columns that they need
     #[arg(long)]
     auto_create: bool,
+    #[command(flatten)]
+    tuning: Tuning,
     #[command(flatten)]
     names: Names,
     #[command(flatten)]
@@ -170,13 +174,15 @@ impl Role {
 
 impl NodeOptions {
     fn into_config(self, security: Security) -> NodeConfig {
-        let Self { name, listen, advertise, query_memory, auto_create, names, storage } = self;
+        let Self { name, listen, advertise, query_memory, auto_create, tuning, names, storage } =
+            self;
         NodeConfig {
             name,
             listen,
             advertise,
             data: storage.directory(),
             query_memory,
+            techniques: tuning.techniques(),
             allowed_hosts: names.allow_host,
             auto_create,
             security,

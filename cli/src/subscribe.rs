@@ -50,7 +50,7 @@ pub(crate) struct Subscribe {
     reconnect: Reconnect,
 }
 
-fn start(text: &str) -> Result<Start, String> {
+pub(crate) fn start(text: &str) -> Result<Start, String> {
     match text {
         "now" => Ok(Start::Now),
         "earliest" => Ok(Start::Earliest),

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use streamgrid_engine::{Mode, Program};
+use streamgrid_engine::{Mode, Program, Techniques};
 use streamgrid_model::{
     Expr, Schema, Table,
     plan::{Operator, Plan, Window},
@@ -13,9 +13,10 @@ use tonic::Status;
 use uuid::Uuid;
 
 /// A query that has been checked against a schema, and whose operators have been chosen.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Compiled {
-    pub(crate) program: Program,
+    pub(crate) program: Arc<Program>,
+    pub(crate) techniques: Techniques,
     /// Whether a late row can leave its state other than it would be had the row come in time.
     pub(crate) depends_on_arrival: bool,
     /// By table.
@@ -24,16 +25,21 @@ pub struct Compiled {
 
 impl Compiled {
     /// For a [`Subscription`](crate::Subscription).
-    pub fn continuous(text: &str, schema: &Schema) -> Result<Self, Status> {
-        Self::new(text, schema, Mode::Continuous)
+    pub fn continuous(text: &str, schema: &Schema, techniques: Techniques) -> Result<Self, Status> {
+        Self::new(text, schema, Mode::Continuous, techniques)
     }
 
     /// For [`query`](crate::query()).
-    pub fn once(text: &str, schema: &Schema) -> Result<Self, Status> {
-        Self::new(text, schema, Mode::Once)
+    pub fn once(text: &str, schema: &Schema, techniques: Techniques) -> Result<Self, Status> {
+        Self::new(text, schema, Mode::Once, techniques)
     }
 
-    fn new(text: &str, schema: &Schema, mode: Mode) -> Result<Self, Status> {
+    fn new(
+        text: &str,
+        schema: &Schema,
+        mode: Mode,
+        techniques: Techniques,
+    ) -> Result<Self, Status> {
         let query = sql::query(text, schema)?;
         let program = Program::new(&query, mode);
         let program = program.map_err(|refusal| Status::invalid_argument(refusal.to_string()))?;
@@ -45,7 +51,12 @@ impl Compiled {
         }
         let tables = program.sources().iter().map(|source| source.table.id);
         let fences = tables.filter_map(|id| Some((id, schema.fence(id)?.expr.clone()))).collect();
-        Ok(Self { program, depends_on_arrival: depends_on_arrival(&query.plan), fences })
+        Ok(Self {
+            program: program.into(),
+            techniques,
+            depends_on_arrival: depends_on_arrival(&query.plan),
+            fences,
+        })
     }
 
     /// The table of each of its scans.

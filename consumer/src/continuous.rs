@@ -30,6 +30,7 @@ use crate::{
     feed::Feed,
     input, known,
     opening::{Opening, Outset},
+    probe::{Question, Questions},
     token::{Checkpoint, Journal, Mark, Place, Positions, fingerprint},
     worker::Worker,
 };
@@ -44,6 +45,7 @@ pub(crate) struct Continuous {
     ready: VecDeque<(usize, Release)>,
     /// The feed that is looked at first, so that a busy one starves no other.
     turn: usize,
+    questions: Questions,
 }
 
 impl Continuous {
@@ -52,6 +54,7 @@ impl Continuous {
         request: &v1::SubscribeRequest,
         memory: usize,
         grid: Arc<dyn Directory>,
+        questions: Questions,
     ) -> Result<(Self, Vec<Tap>), Status> {
         let program = &compiled.program;
         let (sources, query) = (program.sources(), fingerprint(&request.sql));
@@ -92,7 +95,7 @@ impl Continuous {
         let (limit, encoding) = (request.limit, known(request.encoding, "encoding")?);
         let run = Run::new(intake, Journal::new(query, places, mark), limit, encoding);
         let worker = Worker::new(run, interrupter);
-        Ok((Self { worker, feeds, ready: ready.into(), turn: 0 }, taps))
+        Ok((Self { worker, feeds, ready: ready.into(), turn: 0, questions }, taps))
     }
 
     /// Waits until no row published from then on can be missed, and returns the first token.
@@ -106,6 +109,9 @@ impl Continuous {
     pub(crate) async fn next(&mut self) -> Result<Option<v1::SubscribeResponse>, Status> {
         let mut input = None;
         loop {
+            if let Some(question) = self.questions.take() {
+                self.answer(question).await?;
+            }
             let wants = match self.worker.step(move |run| run.next(input, now())).await? {
                 Next::Message(message) => return Ok(Some(message)),
                 Next::End => return Ok(None),
@@ -113,6 +119,11 @@ impl Continuous {
             };
             input = Some(self.wait(wants).await?);
         }
+    }
+
+    async fn answer(&mut self, question: Question) -> Result<(), Status> {
+        _ = question.send(self.worker.step(|run| Ok(run.analyze())).await?);
+        Ok(())
     }
 
     async fn wait(&mut self, Wants { sources, tick }: Wants) -> Result<run::Input, Status> {
@@ -136,6 +147,7 @@ impl Continuous {
         });
         tokio::select! {
             biased;
+            question = self.questions.next() => self.answer(question).await.map(|()| run::Input::Tick),
             release = release => release,
             () = sleep(TICK), if tick => Ok(run::Input::Tick),
         }

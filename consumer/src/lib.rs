@@ -13,6 +13,7 @@ mod feed;
 mod input;
 mod message;
 mod opening;
+mod probe;
 mod query;
 mod results;
 mod selection;
@@ -29,6 +30,7 @@ use tonic::Status;
 
 pub use compiled::Compiled;
 pub use feed::Tap;
+pub use probe::{Analysis, Probe};
 pub use query::query;
 pub use subscription::Subscription;
 pub use token::restate;

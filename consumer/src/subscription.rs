@@ -11,7 +11,7 @@ use streamgrid_model::{DataType, Field};
 use streamgrid_proto::v1::{self, subscribe_response::Response};
 use tonic::Status;
 
-use crate::{Compiled, Directory, Tap, continuous::Continuous, selection::Selection};
+use crate::{Compiled, Directory, Probe, Tap, continuous::Continuous, selection::Selection};
 
 /// A subscription that reads once its taps are given plans. Dropping it stops it.
 pub struct Subscription {
@@ -19,6 +19,7 @@ pub struct Subscription {
     columns: Vec<v1::Field>,
     table_id: String,
     hints: Vec<String>,
+    probe: Probe,
 }
 
 enum Kind {
@@ -37,16 +38,23 @@ impl Subscription {
     ) -> Result<(Self, Vec<Tap>), Status> {
         let program = &query.program;
         let table_id = check_tables(program, &request.table_id)?;
+        let (probe, questions) = Probe::new(&request.sql, program.clone());
         let (kind, taps) = if let Some(select) = program.as_select() {
             let (selection, tap) = Selection::prepare(query, select, request, grid).await?;
             (Kind::Selection(Box::new(selection)), vec![tap])
         } else {
-            let (continuous, taps) = Continuous::prepare(query, request, memory, grid).await?;
+            let (continuous, taps) =
+                Continuous::prepare(query, request, memory, grid, questions).await?;
             (Kind::Continuous(continuous), taps)
         };
         let columns = columns(program).iter().map(Into::into).collect();
         let hints = Vec::from_iter(program.hint().map(Into::into));
-        Ok((Self { kind, columns, table_id, hints }, taps))
+        Ok((Self { kind, columns, table_id, hints, probe }, taps))
+    }
+
+    /// For `explain --analyze`.
+    pub fn probe(&self) -> Probe {
+        self.probe.clone()
     }
 
     /// Waits until no row published from then on can be missed, and returns all the messages. Without a
@@ -55,7 +63,7 @@ impl Subscription {
         self,
         name: String,
     ) -> Result<BoxStream<'static, Result<v1::SubscribeResponse, Status>>, Status> {
-        let Self { kind, columns, table_id, hints } = self;
+        let Self { kind, columns, table_id, hints, .. } = self;
         let (progress, rest) = match kind {
             Kind::Selection(mut it) => (
                 it.open().await?,

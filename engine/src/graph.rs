@@ -16,7 +16,7 @@ use std::{
 use streamgrid_model::{Batch, Column, ColumnBuilder, DataType, Values, plan::Lifetime};
 
 use crate::{
-    Failure, Mode, Program,
+    Failure, Finding, Mode, Program,
     changes::{CHUNK, Changes, END, integers},
     operator::{Context, Outlet, Vertex},
     program::{Begin, Recall},
@@ -267,6 +267,16 @@ impl Graph {
         }
         let Entrance { vertex, time, .. } = self.entrances[source];
         time.map_or(i64::MIN, |_| needs[vertex])
+    }
+
+    /// Its operators, drawn as in [`Program::explain`]. It must be a graph of this `program`.
+    pub fn analyze(&self, program: &Program) -> String {
+        program.explain()
+    }
+
+    /// What its operators have to say of themselves.
+    pub fn findings(&self) -> Vec<Finding> {
+        Vec::new()
     }
 
     /// The memory that counts against its limit.

@@ -24,6 +24,7 @@ mod projection;
 mod pushdown;
 mod row;
 mod selection;
+mod technique;
 
 pub use evaluator::{Evaluator, Failure};
 pub use filter::Filter;
@@ -33,6 +34,7 @@ pub use program::{Begin, Mode, Program, Refusal, Source};
 pub use projection::Projection;
 pub use pushdown::on_keys;
 pub use streamgrid_model::EvalError;
+pub use technique::{Finding, Techniques};
 
 /// One level of a recursion over a plan or a graph. The deepest of them would not fit a thread's stack.
 fn descend<T>(level: impl FnOnce() -> T) -> T {

@@ -1,5 +1,6 @@
 //! What a node hosts.
 
+mod analysis;
 mod consumers;
 mod delivery;
 mod grid;
@@ -19,7 +20,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use streamgrid_model::{Functions, Schema, Table};
+use streamgrid_engine::Techniques;
+use streamgrid_model::{Schema, Table};
 use streamgrid_producer::Producers;
 use streamgrid_proto::peer;
 use streamgrid_republisher::Republisher;
@@ -31,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::{data::Store, peers::Peers, registries::Registries};
+use crate::{NodeConfig, data::Store, peers::Peers, registries::Registries};
 use consumers::{Seats, TablesInUse};
 use delivery::Delivery;
 use outbox::Outbox;
@@ -120,6 +122,7 @@ pub(crate) struct Host {
     refusals: Refusals,
     /// The bytes that each query may hold.
     query_memory: usize,
+    pub(crate) techniques: Techniques,
     /// Absent if everything is kept in memory.
     store: Option<Store>,
     /// Newest first, with how their calls end.
@@ -137,8 +140,7 @@ impl Host {
         registries: Registries,
         peers: Peers,
         store: Option<Store>,
-        functions: Functions,
-        query_memory: usize,
+        config: &NodeConfig,
     ) -> Self {
         Self {
             name,
@@ -148,13 +150,14 @@ impl Host {
             peers,
             seats: Seats::default(),
             refusals: Refusals::default(),
-            query_memory,
+            query_memory: config.query_memory,
+            techniques: config.techniques,
             store,
             gone_tables: Mutex::default(),
             outbox: Outbox::default(),
             draining: CancellationToken::new(),
             state: Mutex::new(State {
-                schema: Schema::with_functions(functions),
+                schema: Schema::with_functions(config.functions.clone()),
                 ..State::default()
             }),
         }

@@ -243,10 +243,10 @@ impl Starting {
     }
 
     fn add_node(&mut self, config: NodeConfig, registries: Registries) -> Result<(), StartError> {
-        let address = address::advertised(config.advertise, self.server.address)?;
+        let address = address::advertised(config.advertise.clone(), self.server.address)?;
         config.allowed_hosts.iter().chain([&address]).for_each(|name| self.guard.allow(name));
         let store = self.server.data.as_ref().map(DataDir::store).transpose()?;
-        let name = match (config.name, store.as_ref().and_then(Store::name)) {
+        let name = match (config.name.clone(), store.as_ref().and_then(Store::name)) {
             (Some(name), Some(owner)) if name != owner => {
                 return Err(StartError::Owned(owner.into()));
             }
@@ -256,9 +256,7 @@ impl Starting {
             (name, owner) => name.or(owner.map(Into::into)).unwrap_or_else(|| address.clone()),
         };
         let peers = Peers::new(self.dialer());
-        let NodeConfig { functions, query_memory, .. } = config;
-        let host =
-            Arc::new(Host::new(name, address, registries, peers, store, functions, query_memory));
+        let host = Arc::new(Host::new(name, address, registries, peers, store, &config));
         let service = Service { host: host.clone(), registry: self.registry.clone() };
         self.routes
             .add_service(

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream::BoxStream};
 use streamgrid_access::Caller;
 use streamgrid_proto::v1::{
-    QueryRequest, QueryResponse, SubscribeRequest, SubscribeResponse,
-    subscribe_service_server::SubscribeService,
+    AnalyzeRequest, AnalyzeResponse, QueryRequest, QueryResponse, SubscribeRequest,
+    SubscribeResponse, subscribe_service_server::SubscribeService,
 };
 use streamgrid_registry::Registry;
 use tonic::{Request, Response, Status};
@@ -36,6 +36,11 @@ impl SubscribeService for Service {
     async fn query(&self, request: Request<QueryRequest>) -> Answer<Self::QueryStream> {
         let caller = Caller::of(&request)?;
         Ok(Response::new(self.host.query(request.into_inner(), &caller).await?.boxed()))
+    }
+
+    async fn analyze(&self, request: Request<AnalyzeRequest>) -> Answer<AnalyzeResponse> {
+        let caller = Caller::of(&request)?;
+        Ok(Response::new(self.host.analyze(&request.get_ref().sql, &caller).await))
     }
 
     async fn subscribe(&self, request: Request<SubscribeRequest>) -> Answer<Self::SubscribeStream> {

@@ -24,6 +24,7 @@ mod tests;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use streamgrid_engine::Finding;
 use uuid::Uuid;
 
 use crate::{
@@ -78,6 +79,8 @@ pub struct Counters {
     pub sources: Vec<(Uuid, u64)>,
     /// Some of the publishers that it has failed to reach, each with the cause.
     pub outages: Vec<(String, String)>,
+    /// For `explain --analyze`.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug)]

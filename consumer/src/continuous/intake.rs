@@ -1,8 +1,8 @@
 //! Gives a graph its rows and its time.
 
-use std::{collections::VecDeque, mem, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
-use streamgrid_engine::{Begin, Graph, Interrupter, Mode, Output, QueryError, Source};
+use streamgrid_engine::{Begin, Graph, Interrupter, Mode, Output, Program, QueryError, Source};
 use streamgrid_model::{Timestamp, Values};
 use streamgrid_proto::v1::NoticeKind;
 use streamgrid_stream::{EventTime, Notice, Release, Timing};
@@ -15,7 +15,7 @@ use super::{
     trail::Trail,
 };
 use crate::{
-    Compiled, input,
+    Analysis, Compiled, input,
     message::Body,
     opening::Opening,
     token::{Journal, Mark, Place, Positions},
@@ -46,6 +46,7 @@ impl Input {
 }
 
 pub(super) struct Intake {
+    program: Arc<Program>,
     graph: Graph,
     memory: usize,
     inputs: Vec<Input>,
@@ -92,6 +93,7 @@ impl Intake {
         let scans = openings.iter().map(|opening| opening.merge.scan().clone());
         let lateness = sources.iter().map(|source| source.table.options.lateness).max();
         let mut intake = Self {
+            program: program.clone(),
             graph: Graph::new(program, memory),
             memory,
             inputs: sources.iter().zip(openings).map(|(a, b)| Input::new(a, b)).collect(),
@@ -112,6 +114,10 @@ impl Intake {
         intake.warn_if(mark.expired, EXPIRED);
         intake.warn_if(mark.disordered, DISORDERED);
         intake
+    }
+
+    pub(super) fn analyze(&self) -> Analysis {
+        Analysis { operators: self.graph.analyze(&self.program), findings: self.graph.findings() }
     }
 
     pub(super) fn interrupter(&self) -> Interrupter {

@@ -10,6 +10,7 @@ use tonic::Status;
 
 use super::intake::Intake;
 use crate::{
+    Analysis,
     message::{Body, Parcels},
     token::{Journal, Mark},
 };
@@ -97,6 +98,10 @@ impl Run {
     pub(super) fn open(&mut self, firsts: &[Release]) -> Option<v1::Progress> {
         self.journal.places.iter_mut().zip(firsts).for_each(|(place, it)| place.from.open(it));
         self.journal.progress(false)
+    }
+
+    pub(super) fn analyze(&self) -> Analysis {
+        self.intake.analyze()
     }
 
     /// It takes an `input` just when it has asked for one.

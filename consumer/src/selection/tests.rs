@@ -80,7 +80,7 @@ async fn an_absence_that_the_registry_cannot_account_for_is_reported_until_it_ha
     };
     let id = table.id;
     schema.insert(Arc::new(table));
-    let select = Compiled::continuous("SELECT k FROM t", &schema).unwrap();
+    let select = Compiled::continuous("SELECT k FROM t", &schema, Default::default()).unwrap();
     let token = |cursor: Option<Position>| {
         let start = Start::now(Timestamp::default()).at(10);
         let mut bookmark = Bookmark::new(id, start, None);

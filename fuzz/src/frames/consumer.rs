@@ -90,14 +90,14 @@ impl Directory for Sources {
 async fn call(first: Step<'_>, sources: Arc<Sources>, token: &mut Vec<u8>) -> Option<()> {
     if first.kind == QUERY {
         let request: v1::QueryRequest = first.message()?;
-        let compiled = Compiled::once(&request.sql, &world().schema).ok()?;
+        let compiled = Compiled::once(&request.sql, &world().schema, Default::default()).ok()?;
         let responses = query(&compiled, &request, MEMORY, sources).await.ok()?;
         responses.for_each(async |response| _ = survived(response)).await;
         return Some(());
     }
     let mut request: v1::SubscribeRequest = first.message()?;
     request.resume.append(token);
-    let compiled = Compiled::continuous(&request.sql, &world().schema).ok()?;
+    let compiled = Compiled::continuous(&request.sql, &world().schema, Default::default()).ok()?;
     let (subscription, taps) =
         survived(Subscription::prepare(&compiled, &request, MEMORY, sources).await)?;
     for tap in &taps {

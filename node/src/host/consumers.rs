@@ -100,7 +100,7 @@ impl Host {
         owner: &str,
         name: Option<String>,
     ) -> Result<impl Stream<Item = Result<v1::SubscribeResponse, Status>> + use<>, Status> {
-        let query = Compiled::continuous(&request.sql, schema)?;
+        let query = Compiled::continuous(&request.sql, schema, self.techniques)?;
         let scans = query.tables().len();
         let seats = self.seat(&self.seats.subscriptions, scans, MAX_SCANS, "subscriptions")?;
         if !self.outbox.is_attached() {
@@ -115,7 +115,7 @@ impl Host {
 
         let id = taps.first().map_or_else(new_id, |tap| tap.scan.subscriber);
         let name = name.unwrap_or_else(|| made_up_name("consumer", id));
-        let delivery = Delivery::new(name.clone(), &request.sql);
+        let delivery = Delivery::new(name.clone(), &request.sql, Some(subscription.probe()));
         let mut hosted = Hosted {
             host: self.clone(),
             owner: owner.into(),
@@ -153,7 +153,7 @@ impl Host {
     ) -> Result<impl Stream<Item = Result<v1::QueryResponse, Status>> + use<>, Status> {
         let seat = self.seat(&self.seats.queries, 1, MAX_QUERIES, "queries at a time")?;
         let schema = caller.readable(self.schema()?);
-        let query = Compiled::once(&request.sql, &schema)?;
+        let query = Compiled::once(&request.sql, &schema, self.techniques)?;
         let end = self.end_of_any(&query);
         let responses =
             streamgrid_consumer::query(&query, &request, self.query_memory, self.clone()).await?;

@@ -7,6 +7,7 @@ use std::{
 
 use futures_util::{Stream, StreamExt, stream, task::AtomicWaker};
 use parking_lot::Mutex;
+use streamgrid_consumer::Probe;
 use streamgrid_proto::v1::{self, subscribe_response::Response};
 use streamgrid_stream::now;
 use tonic::Status;
@@ -19,15 +20,17 @@ pub(super) struct Delivery {
     health: Mutex<v1::ConsumerHealth>,
     /// That of whoever takes the messages.
     reader: AtomicWaker,
+    /// Absent for what the node reads on behalf of several subscriptions.
+    pub(super) probe: Option<Probe>,
 }
 
 type Item = Result<v1::SubscribeResponse, Status>;
 
 impl Delivery {
-    pub(super) fn new(name: String, query: &str) -> Arc<Self> {
+    pub(super) fn new(name: String, query: &str, probe: Option<Probe>) -> Arc<Self> {
         let (query, opened) = (clipped(query), now().as_nanos());
         let health = v1::ConsumerHealth { name, query, opened, ..Default::default() };
-        Arc::new(Self { health: Mutex::new(health), reader: AtomicWaker::new() })
+        Arc::new(Self { health: Mutex::new(health), reader: AtomicWaker::new(), probe })
     }
 
     pub(super) fn health(&self) -> v1::ConsumerHealth {

@@ -25,8 +25,9 @@ impl Host {
             // First, so that the log cannot have rows that the merge had not counted.
             let log = log.map(|log| of_log(log.lock().tally(None)));
             let Some(counters) = handle.counters().await else { continue };
-            let Counters { received, duplicates, held, rows, repaired, gaps, sources, outages } =
-                counters;
+            let Counters {
+                received, duplicates, held, rows, repaired, gaps, sources, outages, ..
+            } = counters;
             // Rows on their way from the merge to the log count as held.
             let log = log.unwrap_or(v1::Counters { rows, ..Default::default() });
             let held = held + rows.saturating_sub(log.rows);

@@ -42,7 +42,8 @@ async fn export(
     })?;
     let since = max_age.as_deref().map(age).transpose()?.map(|age| now().saturating_sub(age));
     let schema = caller.readable(service.host.schema()?);
-    let tables = Vec::from_iter(Compiled::once(&query, &schema)?.tables().cloned());
+    let tables =
+        Vec::from_iter(Compiled::once(&query, &schema, Default::default())?.tables().cloned());
     let mut answer = Answer::begin(&service, &caller, query, true).await?;
     let columns = answer.columns.iter().map(Field::try_from).collect::<Result<Vec<_>, _>>();
     let mut series = Series::new(&columns.map_err(Status::from)?, &tables, prefix, since)?;

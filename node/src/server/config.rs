@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
+use streamgrid_engine::Techniques;
 use streamgrid_model::Functions;
 use streamgrid_proto::{Secret, tls::Tls};
 
@@ -23,6 +24,8 @@ pub struct NodeConfig {
     pub functions: Functions,
     /// The most bytes that one query or subscription may hold. One that needs more fails.
     pub query_memory: usize,
+    /// The ways in which it saves work.
+    pub techniques: Techniques,
     /// The names under which it answers HTTP, besides IP addresses, `localhost`, and those in `listen`
     /// and `advertise`.
     pub allowed_hosts: Vec<String>,
@@ -49,6 +52,7 @@ impl Default for NodeConfig {
             data: None,
             functions: Functions::default(),
             query_memory: 512 << 20,
+            techniques: Techniques::default(),
             allowed_hosts: Vec::new(),
             auto_create: false,
             security: Security::default(),

@@ -60,6 +60,7 @@ const RPCS: &[(&str, &str, &str)] = &[
     ("streamgrid.v1.AdminService/RemoveRepublisher", "", "admin"),
     ("streamgrid.v1.AdminService/RevokeToken", "", "admin"),
     ("streamgrid.v1.PublishService/Publish", "", "admin write"),
+    ("streamgrid.v1.SubscribeService/Analyze", SELECT, "admin read"),
     ("streamgrid.v1.SubscribeService/Query", SELECT, "admin read"),
     ("streamgrid.v1.SubscribeService/Subscribe", SELECT, "admin read"),
 ];

@@ -19,7 +19,7 @@ pub(super) fn need(path: &str) -> Option<Need> {
         | (_, "streamgrid.v1.AdminService", "Execute" | "GetTable") => Need::Token,
 
         ("/" | "/export" | "/api/query" | "/api/subscribe" | "/console/api/grid", ..)
-        | (_, "streamgrid.v1.SubscribeService", "Subscribe" | "Query")
+        | (_, "streamgrid.v1.SubscribeService", "Subscribe" | "Query" | "Analyze")
         | (_, "streamgrid.v1.AdminService", "Explain" | "GetTopology") => Need::Read,
         (_, "console", file) if !file.starts_with("api/") => Need::Read,
 
