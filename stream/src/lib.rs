@@ -47,7 +47,7 @@ pub use reader::Reader;
 pub use rows::Rows;
 pub use serve::serve;
 pub use stored::{Remainder, Snapshot, answer, history, latest};
-pub use subscriber::{Grid, Subscriber, SubscriberHandle};
+pub use subscriber::{Grid, Parked, Subscriber, SubscriberHandle};
 pub use time::{EventTime, Timing};
 pub use writer::{Checkpoint, ColumnConflict, OpenError, Receipt, SharedWriter, Writer};
 

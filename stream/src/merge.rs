@@ -58,6 +58,8 @@ pub struct Standing {
     pub open: bool,
     /// Republishers to plan around.
     pub avoid: BTreeSet<Uuid>,
+    /// It reads nothing, since another subscriber on its node reads for it.
+    pub parked: bool,
 }
 
 /// What a subscriber has handled.
@@ -257,7 +259,11 @@ impl Merge {
 
     /// What the registry needs to know.
     pub fn standing(&self) -> Standing {
-        Standing { open: matches!(self.phase, Phase::Open), avoid: self.detours.avoided() }
+        Standing {
+            open: matches!(self.phase, Phase::Open),
+            avoid: self.detours.avoided(),
+            parked: false,
+        }
     }
 
     /// What has been handled so far.

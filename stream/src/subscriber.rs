@@ -1,6 +1,6 @@
 //! Drives a [`Merge`].
 
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use futures_util::{
@@ -15,7 +15,7 @@ use tokio::{
 use uuid::Uuid;
 
 use crate::{
-    Action, Commands, Counters, Departure, Frame, Holders, LinkError, LinkId, Map, Merge,
+    Action, Commands, Counters, Departure, Frame, Holders, Leg, LinkError, LinkId, Map, Merge,
     PlanUpdate, Producer, Release, Scan, Standing, TICK, Target,
 };
 
@@ -85,6 +85,14 @@ pub struct Subscriber {
     control: mpsc::Receiver<Control>,
 }
 
+/// A subscriber that reads nothing, since another reads for it. It keeps its plan up to date.
+pub struct Parked {
+    grid: Arc<dyn Grid>,
+    control: mpsc::Receiver<Control>,
+    revision: u64,
+    legs: Map<Uuid, Leg>,
+}
+
 /// A merge, and the links and searches that it has asked for.
 struct Driver<'a> {
     scan: Arc<Scan>,
@@ -109,7 +117,58 @@ impl Subscriber {
     ///
     /// While `output` is full no link is read, so the rows wait in their publishers' logs.
     pub async fn run(self, output: mpsc::Sender<Release>) -> Result<(), LinkError> {
-        Driver::new(self.merge, &*self.grid).run(self.control, output).await
+        self.run_until(output, pending::<()>()).await.map(drop)
+    }
+
+    /// The same, but it closes its links and is parked if `park` comes first.
+    pub async fn run_until<T>(
+        self,
+        output: mpsc::Sender<Release>,
+        park: impl Future<Output = T>,
+    ) -> Result<Option<(Parked, T)>, LinkError> {
+        let Self { merge, grid, mut control } = self;
+        let mut driver = Driver::new(merge, &*grid);
+        let reason = tokio::select! {
+            biased;
+            reason = park => reason,
+            ended = driver.run(&mut control, output) => return ended.map(|()| None),
+        };
+        let standing = Standing { open: true, parked: true, ..Standing::default() };
+        grid.report(driver.scan.subscriber, &standing);
+        let revision = driver.merge.start().revision();
+        let legs = driver.merge.planned_legs().map(|leg| (leg.source.id(), leg.clone())).collect();
+        drop(driver);
+        Ok(Some((Parked { grid, control, revision, legs }, reason)))
+    }
+}
+
+impl Parked {
+    /// Follows its plan until the handles are dropped, and gives the counters of its `proxy` for its own.
+    pub async fn run(&mut self, proxy: &SubscriberHandle) {
+        while let Some(control) = self.control.recv().await {
+            match control {
+                Control::Plan(PlanUpdate { revision, whole, legs, dropped }) => {
+                    if whole {
+                        self.legs.clear();
+                    }
+                    dropped.iter().for_each(|source| _ = self.legs.swap_remove(source));
+                    self.legs.extend(legs.into_iter().map(|leg| (leg.source.id(), leg)));
+                    self.revision = revision;
+                }
+                // The next merge is resumed from the registry's own list.
+                Control::Departures { .. } => {}
+                Control::Count(reply) => _ = reply.send(proxy.counters().await.unwrap_or_default()),
+            }
+        }
+    }
+
+    /// Reads again, with a merge for a scan of the same id.
+    pub fn wake(self, mut merge: Merge) -> Subscriber {
+        let Self { grid, control, revision, legs } = self;
+        grid.report(merge.scan().subscriber, &merge.standing());
+        let legs = legs.into_values().collect();
+        merge.handle_plan(PlanUpdate { revision, whole: true, legs, dropped: Vec::new() });
+        Subscriber { merge, grid, control }
     }
 }
 
@@ -119,8 +178,8 @@ pub(crate) async fn drive(
     grid: &dyn Grid,
     output: mpsc::Sender<Release>,
 ) -> Result<(), LinkError> {
-    let (_handle, control) = mpsc::channel(1);
-    Driver::new(merge, grid).run(control, output).await
+    let (_handle, mut control) = mpsc::channel(1);
+    Driver::new(merge, grid).run(&mut control, output).await
 }
 
 impl<'a> Driver<'a> {
@@ -138,8 +197,8 @@ impl<'a> Driver<'a> {
     }
 
     async fn run(
-        mut self,
-        mut control: mpsc::Receiver<Control>,
+        &mut self,
+        control: &mut mpsc::Receiver<Control>,
         output: mpsc::Sender<Release>,
     ) -> Result<(), LinkError> {
         let mut ticks = interval(TICK);

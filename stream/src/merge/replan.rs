@@ -49,6 +49,10 @@ impl Merge {
         self.to_republishers.iter().chain(&self.to_producers).map(|(&source, &leg)| (source, leg))
     }
 
+    pub(crate) fn planned_legs(&self) -> impl Iterator<Item = &Leg> {
+        self.planned().filter_map(|(_, leg)| Some(&self.legs.get(leg)?.leg))
+    }
+
     fn plan(&mut self, leg: Leg) {
         let source = leg.source.id();
         let rows = self.unplan(source);
