@@ -1,24 +1,35 @@
 //! A running query.
 //!
-//! Operators subscribe to each other, and rows go depth first from a source to wherever they must
-//! wait. One watermark holds for the whole graph: after a step to `w`, every operator has given all its
-//! changes of the instants before `w`.
+//! Operators subscribe to each other, and rows go from a source to wherever they must wait, in an order
+//! that is the [`Scheduler`]'s. One watermark holds for the whole graph: after a step to `w`, every
+//! operator has given all its changes of the instants before `w`.
+
+mod analysis;
+mod fjord;
+mod schedule;
+mod vertex;
 
 use std::{
-    collections::VecDeque,
     iter,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use streamgrid_model::{Batch, Column, ColumnBuilder, DataType, Values, plan::Lifetime};
 
+pub use self::schedule::Scheduler;
+pub(crate) use self::{fjord::Coupling, vertex::Outlet};
+use self::{
+    fjord::Fjord,
+    vertex::{Context, Vertex},
+};
 use crate::{
-    Failure, Finding, Mode, Program,
+    Failure, Mode, Program,
     changes::{CHUNK, Changes, END, integers},
-    operator::{Context, Outlet, Vertex},
+    operator::{Operator, Outcome},
     program::{Begin, Recall},
 };
 
@@ -79,6 +90,15 @@ impl Interrupter {
     }
 }
 
+/// What a [`Graph`] is lent of the threads that it runs on. It has no clock of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Timekeeper {
+    /// A time that never falls within one call of the graph.
+    pub now: fn() -> Duration,
+    /// Called between short stretches of work. It may keep the thread waiting while others have a turn.
+    pub give_way: fn(),
+}
+
 /// Where the rows of a source enter.
 struct Entrance {
     vertex: usize,
@@ -98,6 +118,7 @@ pub struct Graph {
     inputs: Vec<Vec<(usize, Recall)>>,
     entrances: Vec<Entrance>,
     context: Context,
+    scheduler: Scheduler,
     can_change: bool,
     /// The watermark at which the query is over.
     end: i64,
@@ -106,8 +127,12 @@ pub struct Graph {
 impl Graph {
     /// Starts a program, whose state and untaken results may hold `memory_limit` bytes.
     pub fn new(program: &Program, memory_limit: usize) -> Self {
-        let mut vertices = Vec::from_iter(program.steps.iter().map(|it| Vertex::new((it.start)())));
+        let (mut vertices, scheduler) = (Vec::<Vertex>::new(), program.scheduler);
         for (index, step) in program.steps.iter().enumerate() {
+            let operator = (step.start)();
+            let queue = Fjord::before(operator.coupling(), step.inputs.len());
+            let queue = queue.filter(|_| scheduler != Scheduler::DepthFirst);
+            vertices.push(Vertex::new(index, operator, queue));
             for (side, &(input, _)) in step.inputs.iter().enumerate() {
                 vertices[input].subscribe(index - input, side);
             }
@@ -125,14 +150,11 @@ impl Graph {
             entrances: entrances.collect(),
             context: Context {
                 watermark: i64::MIN,
-                late: Late::default(),
-                bytes: 0,
                 limit: memory_limit,
-                interrupter: Interrupter::default(),
-                results: VecDeque::new(),
                 is_once: program.mode == Mode::Once,
-                is_complete: false,
+                ..Context::default()
             },
+            scheduler,
             can_change: program.can_change(),
             end: program.last_instant().map_or(i64::MAX, |last| last + 1),
         };
@@ -140,6 +162,12 @@ impl Graph {
             graph.end_at(time.as_nanos());
         }
         graph
+    }
+
+    /// Has it time its operators, and give way to other queries in the middle of a long call.
+    pub fn kept_by(mut self, timekeeper: Timekeeper) -> Self {
+        self.context.timekeeper = Some(timekeeper);
+        self
     }
 
     /// A handle that stops it.
@@ -179,8 +207,19 @@ impl Graph {
             columns.extend(origin(runs, &mut entrance.position).map(Arc::new));
         }
         let changes = Changes::appended(Batch::new(batch.len(), columns), instants);
-        let vertices = &mut self.vertices[entrance.vertex..];
-        Outlet::visit(vertices, &mut self.context, |scan, outlet| scan.push(0, &changes, outlet))
+        let scan = entrance.vertex;
+        self.enter(scan, changes.len(), |scan, outlet| scan.push(0, &changes, outlet))
+    }
+
+    /// Has an operator work on so many `rows` from outside, and the others on all that it gives.
+    fn enter(
+        &mut self,
+        vertex: usize,
+        rows: usize,
+        work: impl FnOnce(&mut dyn Operator, &mut Outlet<'_>) -> Outcome,
+    ) -> Outcome {
+        Outlet::visit(&mut self.vertices[vertex..], &mut self.context, rows, work)?;
+        self.scheduler.settle(&mut self.vertices, &mut self.context)
     }
 
     /// Moves event time towards `watermark`: no more rows are due with an earlier time. Returns whether
@@ -205,8 +244,9 @@ impl Graph {
 
     fn step(&mut self, to: i64) -> Result<(), QueryError> {
         for index in 0..self.vertices.len() {
+            self.scheduler.catch_up(index, &mut self.vertices, &mut self.context)?;
             let vertices = &mut self.vertices[index..];
-            Outlet::visit(vertices, &mut self.context, |it, outlet| it.advance(to, outlet))?;
+            Outlet::visit(vertices, &mut self.context, 0, |it, outlet| it.advance(to, outlet))?;
         }
         self.context.watermark = to;
         Ok(())
@@ -267,16 +307,6 @@ impl Graph {
         }
         let Entrance { vertex, time, .. } = self.entrances[source];
         time.map_or(i64::MIN, |_| needs[vertex])
-    }
-
-    /// Its operators, drawn as in [`Program::explain`]. It must be a graph of this `program`.
-    pub fn analyze(&self, program: &Program) -> String {
-        program.explain()
-    }
-
-    /// What its operators have to say of themselves.
-    pub fn findings(&self) -> Vec<Finding> {
-        Vec::new()
     }
 
     /// The memory that counts against its limit.

@@ -28,7 +28,7 @@ mod technique;
 
 pub use evaluator::{Evaluator, Failure};
 pub use filter::Filter;
-pub use graph::{Graph, Interrupter, Late, Output, QueryError};
+pub use graph::{Graph, Interrupter, Late, Output, QueryError, Scheduler, Timekeeper};
 pub use latest::Latest;
 pub use program::{Begin, Mode, Program, Refusal, Source};
 pub use projection::Projection;

@@ -19,15 +19,13 @@ pub(crate) mod sort;
 pub(crate) mod sweep_area;
 mod writer;
 
-use std::collections::VecDeque;
-
 use streamgrid_model::Batch;
 pub(crate) use writer::Writer;
 
+pub(crate) use crate::graph::{Coupling, Outlet};
 use crate::{
-    Interrupter, Late, QueryError,
+    Finding, QueryError,
     changes::{Changes, after, integers},
-    descend,
 };
 
 pub(crate) type Outcome = Result<(), QueryError>;
@@ -63,6 +61,16 @@ pub(crate) trait Operator: Send {
     fn needs_origin(&self) -> bool {
         false
     }
+
+    /// How it is joined to its inputs, where there are queues. Any will give the right result.
+    fn coupling(&self) -> Coupling {
+        Coupling::Push
+    }
+
+    /// What it has to tell `explain --analyze`, beside the figures that every operator has.
+    fn findings(&self) -> Vec<Finding> {
+        Vec::new()
+    }
 }
 
 /// The last instant at which a row's group, or a partner for it, can get another row.
@@ -81,112 +89,6 @@ impl Deadline {
             Self::At(instant) => instant,
             Self::After { column, delay } => after(integers(&batch.columns()[column])[row], delay),
         }
-    }
-}
-
-/// What the operators of a graph share.
-pub(crate) struct Context {
-    /// During a step, the watermark before it.
-    pub(crate) watermark: i64,
-    pub(crate) late: Late,
-    pub(crate) bytes: usize,
-    pub(crate) limit: usize,
-    pub(crate) interrupter: Interrupter,
-    pub(crate) results: VecDeque<Changes>,
-    pub(crate) is_once: bool,
-    /// Whether a `LIMIT` has all its rows.
-    pub(crate) is_complete: bool,
-}
-
-/// An operator in its graph.
-pub(crate) struct Vertex {
-    operator: Box<dyn Operator>,
-    /// How far on in the graph each is, and which of its inputs this is.
-    subscribers: Vec<(usize, usize)>,
-    /// What it has been charged.
-    bytes: usize,
-}
-
-impl Vertex {
-    pub(crate) fn new(operator: Box<dyn Operator>) -> Self {
-        Self { operator, subscribers: Vec::new(), bytes: 0 }
-    }
-
-    pub(crate) fn subscribe(&mut self, distance: usize, side: usize) {
-        self.subscribers.push((distance, side));
-    }
-
-    pub(crate) fn operator(&self) -> &dyn Operator {
-        &*self.operator
-    }
-}
-
-/// Where an operator's changes go.
-pub(crate) struct Outlet<'a> {
-    subscribers: &'a [(usize, usize)],
-    downstream: &'a mut [Vertex],
-    charged: &'a mut usize,
-    pub(crate) context: &'a mut Context,
-}
-
-impl Outlet<'_> {
-    /// Lets the first of `vertices` work, with the rest downstream of it.
-    pub(crate) fn visit(
-        vertices: &mut [Vertex],
-        context: &mut Context,
-        work: impl FnOnce(&mut dyn Operator, &mut Outlet<'_>) -> Outcome,
-    ) -> Outcome {
-        let [Vertex { operator, subscribers, bytes }, downstream @ ..] = vertices else {
-            return Ok(());
-        };
-        let mut outlet = Outlet { subscribers, downstream, charged: bytes, context };
-        descend(|| work(&mut **operator, &mut outlet))?;
-        outlet.charge(operator.bytes())
-    }
-
-    /// Passes changes to the subscribers. Those of the last operator are the query's result.
-    pub(crate) fn emit(&mut self, changes: &Changes) -> Outcome {
-        if changes.is_empty() {
-            return Ok(());
-        }
-        if self.subscribers.is_empty() {
-            self.context.bytes += changes.bytes();
-            self.context.results.push_back(changes.clone());
-            return self.check();
-        }
-        self.subscribers.iter().try_for_each(|&(distance, side)| {
-            let vertices = &mut self.downstream[distance - 1..];
-            Outlet::visit(vertices, self.context, |it, outlet| it.push(side, changes, outlet))
-        })
-    }
-
-    /// States how much memory the operator holds now, and fails if the query may not go on.
-    pub(crate) fn charge(&mut self, bytes: usize) -> Outcome {
-        let Context { bytes: total, limit, interrupter, .. } = self.context;
-        *total = *total - std::mem::replace(self.charged, bytes) + bytes;
-        if total > limit {
-            Err(QueryError::Memory { limit: *limit })
-        } else if interrupter.is_interrupted() {
-            Err(QueryError::Interrupted)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Fails if the query may not go on.
-    pub(crate) fn check(&mut self) -> Outcome {
-        self.charge(*self.charged)
-    }
-
-    /// Changes of earlier instants are late.
-    #[inline]
-    pub(crate) fn watermark(&self) -> i64 {
-        self.context.watermark
-    }
-
-    /// Counts a late row that a window goes without.
-    pub(crate) fn miss(&mut self) {
-        self.context.late.missed += 1;
     }
 }
 

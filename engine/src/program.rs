@@ -21,7 +21,7 @@ use streamgrid_model::{
 
 pub(crate) use self::scan::Access;
 use self::{compile::Compiler, edge::Edge};
-use crate::{operator::Operator, optimise};
+use crate::{Scheduler, operator::Operator, optimise};
 
 /// How a query runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +118,7 @@ pub struct Program {
     select: Option<Select>,
     lifetime: Option<Lifetime>,
     hint: Option<&'static str>,
+    pub(crate) scheduler: Scheduler,
 }
 
 impl Program {
@@ -141,7 +142,13 @@ impl Program {
         let result = compiler.query(query, &plan, mode)?;
         let Compiler { steps, scans, sources, hint, .. } = compiler;
         let select = optimise::as_select(query);
-        Ok(Self { mode, steps, scans, sources, result, select, lifetime: query.lifetime, hint })
+        let (lifetime, scheduler) = (query.lifetime, Scheduler::default());
+        Ok(Self { mode, steps, scans, sources, result, select, lifetime, hint, scheduler })
+    }
+
+    /// Has its graphs run by this strategy.
+    pub fn scheduled(self, scheduler: Scheduler) -> Self {
+        Self { scheduler, ..self }
     }
 
     /// The query, if it only selects and projects one table. That needs no graph and no watermark.
@@ -193,12 +200,17 @@ impl Program {
     /// The operators, one to a line, each above its inputs. One that feeds several is numbered, and
     /// drawn once. Projections that only drop or move columns are left out.
     pub fn explain(&self) -> String {
+        self.annotated(&[])
+    }
+
+    /// The same, with each step's note, if it has one, at the end of its line.
+    pub(crate) fn annotated(&self, notes: &[String]) -> String {
         let lifetime = match self.lifetime {
             Some(Lifetime::For(span)) => format!("For {span:?}\n"),
             Some(Lifetime::Until(time)) => format!("Until {time}\n"),
             None => String::new(),
         };
-        lifetime + &draw::draw(&self.steps)
+        lifetime + &draw::draw(&self.steps, notes)
     }
 }
 

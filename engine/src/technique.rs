@@ -1,5 +1,7 @@
 //! The ways in which a node saves work. None changes an answer.
 
+use crate::Scheduler;
+
 /// Which of them a node uses. By default, all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Techniques {
@@ -13,6 +15,8 @@ pub struct Techniques {
     pub pushdown: bool,
     /// Conditions and joins are put in order by what they are seen to cost.
     pub eddies: bool,
+    /// The order in which a query's operators run.
+    pub scheduler: Scheduler,
 }
 
 impl Default for Techniques {
@@ -23,6 +27,7 @@ impl Default for Techniques {
             shared_state: true,
             pushdown: true,
             eddies: true,
+            scheduler: Scheduler::default(),
         }
     }
 }

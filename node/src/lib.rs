@@ -16,5 +16,5 @@ mod tenure;
 
 pub use error::StartError;
 pub use server::{AdminToken, CatalogPlace, NodeConfig, RegistryConfig, Security, Server};
-pub use streamgrid_engine::Techniques;
+pub use streamgrid_engine::{Scheduler, Techniques};
 pub use streamgrid_model::{Functions, InvalidFunction, plan::Accumulator};

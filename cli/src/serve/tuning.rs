@@ -1,13 +1,19 @@
 //! How a node goes about its queries.
 
-use clap::{Args, ValueEnum};
-use streamgrid_node::Techniques;
+use clap::{
+    Args, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use streamgrid_node::{Scheduler, Techniques};
 
 #[derive(Debug, Args)]
 pub(super) struct Tuning {
     /// Do without these ways of saving work, to measure them or to rule them out. No answer changes
     #[arg(long, value_name = "TECHNIQUE,…", value_delimiter = ',')]
     disable: Vec<Technique>,
+    /// The order in which each query's operators run. No answer changes
+    #[arg(long, value_name = "STRATEGY", value_parser = scheduler(), default_value_t)]
+    scheduler: Scheduler,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -28,6 +34,11 @@ impl Tuning {
             shared_state: uses(Technique::SharedState),
             pushdown: uses(Technique::Pushdown),
             eddies: uses(Technique::Eddies),
+            scheduler: self.scheduler,
         }
     }
+}
+
+fn scheduler() -> impl TypedValueParser<Value = Scheduler> {
+    PossibleValuesParser::new(Scheduler::ALL.map(Scheduler::name)).try_map(|name| name.parse())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use streamgrid_model::{Column, EvalError, Timestamp, Values};
 
-use super::{Operator, Outcome, Outlet, Writer, blocks::Blocks};
+use super::{Coupling, Operator, Outcome, Outlet, Writer, blocks::Blocks};
 use crate::{
     Failure, QueryError,
     aggregate::{Grouping, Groups},
@@ -55,6 +55,10 @@ impl Operator for Hop {
             }
         }
         Ok(())
+    }
+
+    fn coupling(&self) -> Coupling {
+        Coupling::Fused
     }
 }
 

@@ -2,7 +2,7 @@
 
 use streamgrid_model::{Batch, EvalError, Expr, Field};
 
-use super::{Operator, Outcome, Outlet};
+use super::{Coupling, Operator, Outcome, Outlet};
 use crate::{Failure, Filter, Projection, QueryError, changes::Changes};
 
 /// Passes its inputs on: a scan, or a union that need not be ordered.
@@ -17,6 +17,10 @@ impl Operator for Relay {
 
     fn needs_origin(&self) -> bool {
         self.needs_origin
+    }
+
+    fn coupling(&self) -> Coupling {
+        Coupling::Fused
     }
 }
 
@@ -48,6 +52,10 @@ impl Operator for Select {
             some => outlet.emit(&changes.take(&some)),
         }
     }
+
+    fn coupling(&self) -> Coupling {
+        Coupling::Fused
+    }
 }
 
 /// Projection.
@@ -76,5 +84,9 @@ impl Operator for Project {
             }
             Err((output, cause)) => Err(Failure::new(cause, &self.sql[output]).into()),
         }
+    }
+
+    fn coupling(&self) -> Coupling {
+        Coupling::Fused
     }
 }

@@ -1,7 +1,7 @@
 //! The time-based sliding window: `[RANGE length SLIDE slide]`.
 
 use super::{
-    Operator, Outcome, Outlet,
+    Coupling, Operator, Outcome, Outlet,
     backlog::{Backlog, Lateness},
 };
 use crate::changes::{Changes, END, after};
@@ -75,6 +75,10 @@ impl Operator for Range {
     fn horizon(&self) -> Option<i64> {
         let entering = self.arriving.horizon().map(|time| self.extent.next_move(time));
         entering.into_iter().chain(self.valid.horizon()).min().map(|last| last + 1)
+    }
+
+    fn coupling(&self) -> Coupling {
+        Coupling::Pull
     }
 }
 

@@ -1,7 +1,7 @@
 //! Putting changes in the order of their instants.
 
 use super::{
-    Deadline, Operator, Outcome, Outlet,
+    Coupling, Deadline, Operator, Outcome, Outlet,
     backlog::{Backlog, Lateness},
 };
 use crate::{
@@ -62,6 +62,10 @@ impl Operator for Reorder {
 
     fn horizon(&self) -> Option<i64> {
         self.backlog.horizon().map(|last| last + 1)
+    }
+
+    fn coupling(&self) -> Coupling {
+        Coupling::Pull
     }
 }
 

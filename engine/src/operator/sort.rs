@@ -2,7 +2,7 @@
 
 use streamgrid_model::{DataType, plan::SortKey};
 
-use super::{Operator, Outcome, Outlet, Writer};
+use super::{Coupling, Operator, Outcome, Outlet, Writer};
 use crate::{
     changes::{CHUNK, Changes, END},
     row::SortedRow,
@@ -81,5 +81,9 @@ impl Operator for Limit {
         *self = Self { skip: self.skip - start, take: self.take - count };
         outlet.context.is_complete = self.take == 0;
         outlet.emit(&Changes::concat([(changes, start..start + count)]))
+    }
+
+    fn coupling(&self) -> Coupling {
+        Coupling::Fused
     }
 }

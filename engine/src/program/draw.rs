@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Step;
 
-pub(super) fn draw(steps: &[Step]) -> String {
+pub(super) fn draw(steps: &[Step], notes: &[String]) -> String {
     let drawn = |mut index: usize| {
         while steps[index].label.is_empty() {
             index = steps[index].inputs[0].0;
@@ -22,16 +22,17 @@ pub(super) fn draw(steps: &[Step]) -> String {
             let _ = writeln!(text, "{indent}{branch}[{}]", number + 1);
             continue;
         }
+        let note = notes.get(index).map_or("", String::as_str);
         if uses[index] > 1 {
             shared.push(index);
-            let _ = writeln!(text, "{indent}{branch}[{}] {label}", shared.len());
+            let _ = writeln!(text, "{indent}{branch}[{}] {label}{note}", shared.len());
         } else {
-            let _ = writeln!(text, "{indent}{branch}{label}");
+            let _ = writeln!(text, "{indent}{branch}{label}{note}");
         }
         for (side, &(input, _)) in inputs.iter().enumerate().rev() {
             let (branch, next) = match (side, inputs.len()) {
                 (_, 1) => ("", ""),
-                (0, _) => ("├ ", "│ "),
+                (side, all) if side + 1 < all => ("├ ", "│ "),
                 _ => ("└ ", "  "),
             };
             pending.push((drawn(input), format!("{indent}{below}"), branch, next));

@@ -10,7 +10,7 @@ mod streams;
 use std::{collections::BTreeMap, ops::Range};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use streamgrid_engine::{Mode, Program};
+use streamgrid_engine::{Mode, Program, Scheduler};
 use streamgrid_model::{Value, plan::Query, sql};
 
 use self::{
@@ -45,7 +45,10 @@ impl Case {
         let text = Queries { random: &mut random, may_wait }.query();
         let query = sql::query(&text, &streams.schema).unwrap_or_else(|it| panic!("{text}\n{it}"));
         let program = Program::new(&query, mode).unwrap_or_else(|it| panic!("{text}\n{it}"));
-        let title = format!("seed {seed}: {text}\n{program:?}");
+        // Odd and even seeds differ in their queries, and both are to meet every scheduler.
+        let scheduler = Scheduler::ALL[(seed / 2) as usize % Scheduler::ALL.len()];
+        let program = program.scheduled(scheduler);
+        let title = format!("seed {seed}, {scheduler}: {text}\n{program:?}");
         Self { random, streams, query, program, title }
     }
 
@@ -121,10 +124,12 @@ fn a_query_that_runs_once_gives_the_final_relation() {
 }
 
 #[test]
-fn batches_interleaving_and_watermark_steps_change_nothing() {
+fn batches_interleaving_watermark_steps_and_schedulers_change_nothing() {
     for seed in seeds() {
         let mut case = Case::new(seed, seed % 2 == 0, Mode::Continuous);
-        assert_eq!(case.run(), case.run(), "{}", case.title);
+        let first = case.run();
+        case.program = case.program.scheduled(Scheduler::DepthFirst);
+        assert_eq!(first, case.run(), "{}", case.title);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs the cases in this process, where batches and the turns of producers can be chosen.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use streamgrid_engine::{Begin, Filter, Graph, Late, Mode, Program, Source};
+use streamgrid_engine::{Begin, Filter, Graph, Late, Mode, Program, Scheduler, Source};
 use streamgrid_model::{BatchBuilder, Value, sql};
 
 use super::{
@@ -9,7 +9,7 @@ use super::{
     suite::{Case, Suite},
 };
 
-/// The most rows in a batch. Each also seeds the turns.
+/// The most rows in a batch. Each also seeds the turns, and has the next of the schedulers.
 const BATCHES: [usize; 5] = [1, 2, 3, 16, 5000];
 
 const WEEK: i64 = 7 * 24 * 3600 * 1_000_000_000;
@@ -17,14 +17,17 @@ const WEEK: i64 = 7 * 24 * 3600 * 1_000_000_000;
 pub(super) fn check(suite: &Suite) {
     suite.check(|case| {
         let mut first = None;
-        BATCHES.into_iter().try_for_each(|rows| {
-            let once = || Ok(lines(run(suite, &case.sql, Mode::Once, rows)?));
-            answer::check_once(case, once).map_err(|it| format!("once, by {rows}: {it}"))?;
+        // Which size meets which scheduler differs from case to case.
+        let schedulers = Scheduler::ALL.into_iter().cycle().skip(case.sql.len() % 4);
+        BATCHES.into_iter().zip(schedulers).try_for_each(|(rows, scheduler)| {
+            let how = format!("by {rows}, {scheduler}");
+            let once = || Ok(lines(run(suite, &case.sql, Mode::Once, rows, scheduler)?));
+            answer::check_once(case, once).map_err(|it| format!("once, {how}: {it}"))?;
             if is_continuous(case) {
-                let results = run(suite, &case.sql, Mode::Continuous, rows);
-                check_continuous(suite, case, &results).map_err(|it| format!("by {rows}: {it}"))?;
+                let results = run(suite, &case.sql, Mode::Continuous, rows, scheduler);
+                check_continuous(suite, case, &results).map_err(|it| format!("{how}: {it}"))?;
                 if *first.get_or_insert_with(|| results.clone()) != results {
-                    return Err(format!("by {rows}, the results or their order are not as by 1"));
+                    return Err(format!("{how}, the results or their order are not as by 1"));
                 }
             }
             Ok(())
@@ -38,7 +41,7 @@ pub(super) fn is_continuous(case: &Case) -> bool {
 
 /// What a subscription gives, in its order.
 pub(super) fn subscribe(suite: &Suite, sql: &str) -> Outcome {
-    run(suite, sql, Mode::Continuous, 100).map(lines)
+    run(suite, sql, Mode::Continuous, 100, Scheduler::default()).map(lines)
 }
 
 fn lines(results: Vec<(i64, String)>) -> Vec<String> {
@@ -72,9 +75,16 @@ struct Leg<'a> {
 }
 
 /// Each result with its instant. A subscription's input does not end: event time just moves on.
-fn run(suite: &Suite, sql: &str, mode: Mode, batch_rows: usize) -> Outcome<(i64, String)> {
+fn run(
+    suite: &Suite,
+    sql: &str,
+    mode: Mode,
+    batch_rows: usize,
+    scheduler: Scheduler,
+) -> Outcome<(i64, String)> {
     let query = sql::query(sql, &suite.schema).map_err(|error| error.to_string())?;
-    let program = Program::new(&query, mode).map_err(|error| error.to_string())?;
+    let program =
+        Program::new(&query, mode).map_err(|error| error.to_string())?.scheduled(scheduler);
     let sources = program.sources();
     let mut legs = Vec::new();
     for (source, Source { table, .. }) in sources.iter().enumerate() {
