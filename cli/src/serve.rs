@@ -182,6 +182,7 @@ impl NodeOptions {
             advertise,
             data: storage.directory(),
             query_memory,
+            memory_budget: tuning.memory_budget,
             techniques: tuning.techniques(),
             allowed_hosts: names.allow_host,
             auto_create,

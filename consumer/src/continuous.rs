@@ -19,7 +19,7 @@ mod trail;
 use std::{collections::VecDeque, sync::Arc, task::Poll};
 
 use futures_util::future::{poll_fn, try_join_all};
-use streamgrid_engine::{Begin, Source};
+use streamgrid_engine::{Allowance, Begin, Source};
 use streamgrid_proto::v1;
 use streamgrid_stream::{Release, TICK, now};
 use tokio::time::sleep;
@@ -52,7 +52,7 @@ impl Continuous {
     pub(crate) async fn prepare(
         compiled: &Compiled,
         request: &v1::SubscribeRequest,
-        memory: usize,
+        memory: Allowance,
         grid: Arc<dyn Directory>,
         questions: Questions,
     ) -> Result<(Self, Vec<Tap>), Status> {
@@ -71,7 +71,7 @@ impl Continuous {
         for source in sources {
             let (from, read) = earlier.next().unzip();
             let outset = match (source.begin, from) {
-                (Begin::Lookup, _) => Outset::Stored(memory),
+                (Begin::Lookup, _) => Outset::Stored(memory.cap()),
                 (_, Some(from)) => Outset::Resumed(Box::new(from)),
                 (begin, None) => outset(begin, Outset::of(request)?),
             };

@@ -9,6 +9,7 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use streamgrid_engine::Allowance;
 use streamgrid_proto::v1::{self, query_response::Response};
 use streamgrid_stream::new_id;
 use tonic::Status;
@@ -25,7 +26,7 @@ use reading::Reading;
 pub async fn query(
     query: &Compiled,
     request: &v1::QueryRequest,
-    memory: usize,
+    memory: impl Into<Allowance>,
     grid: Arc<dyn Directory>,
 ) -> Result<BoxStream<'static, Result<v1::QueryResponse, Status>>, Status> {
     let (program, encoding) = (&query.program, known(request.encoding, "encoding")?);
@@ -36,7 +37,8 @@ pub async fn query(
         stream::try_unfold(selection, async |mut it| Ok(it.next().await?.map(|body| (body, it))))
             .boxed()
     } else {
-        let evaluation = Evaluation::prepare(query, request.latest, encoding, memory, grid).await?;
+        let evaluation =
+            Evaluation::prepare(query, request.latest, encoding, memory.into(), grid).await?;
         stream::try_unfold(evaluation, async |mut it| Ok(it.next().await?.map(|body| (body, it))))
             .boxed()
     };

@@ -6,7 +6,7 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use streamgrid_engine::Program;
+use streamgrid_engine::{Allowance, Program};
 use streamgrid_model::{DataType, Field};
 use streamgrid_proto::v1::{self, subscribe_response::Response};
 use tonic::Status;
@@ -33,7 +33,7 @@ impl Subscription {
     pub async fn prepare(
         query: &Compiled,
         request: &v1::SubscribeRequest,
-        memory: usize,
+        memory: impl Into<Allowance>,
         grid: Arc<dyn Directory>,
     ) -> Result<(Self, Vec<Tap>), Status> {
         let program = &query.program;
@@ -44,7 +44,7 @@ impl Subscription {
             (Kind::Selection(Box::new(selection)), vec![tap])
         } else {
             let (continuous, taps) =
-                Continuous::prepare(query, request, memory, grid, questions).await?;
+                Continuous::prepare(query, request, memory.into(), grid, questions).await?;
             (Kind::Continuous(continuous), taps)
         };
         let columns = columns(program).iter().map(Into::into).collect();

@@ -27,11 +27,14 @@ use self::{
     vertex::{Context, Vertex},
 };
 use crate::{
-    Failure, Mode, Program,
+    Allowance, Failure, Program,
     changes::{CHUNK, Changes, END, integers},
     operator::{Operator, Outcome},
     program::{Begin, Recall},
 };
+
+/// At most so many graphs are [large](Graph::is_large) at once.
+const LARGE: usize = 64;
 
 /// Why a query has ended. Its graph is of no further use.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -45,6 +48,14 @@ pub enum QueryError {
     Memory {
         /// In bytes.
         limit: usize,
+    },
+    /// It is among the largest on a node whose queries have together outgrown their budget.
+    #[error("the query needs more than its share of {share} bytes of a budget of {budget}")]
+    Budget {
+        /// In bytes.
+        share: usize,
+        /// In bytes.
+        budget: usize,
     },
     /// An expression or an aggregate has no value.
     #[error(transparent)]
@@ -125,8 +136,8 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Starts a program, whose state and untaken results may hold `memory_limit` bytes.
-    pub fn new(program: &Program, memory_limit: usize) -> Self {
+    /// Starts a program, whose state and untaken results may hold so much `memory`.
+    pub fn new(program: &Program, memory: impl Into<Allowance>) -> Self {
         let (mut vertices, scheduler) = (Vec::<Vertex>::new(), program.scheduler);
         for (index, step) in program.steps.iter().enumerate() {
             let operator = (step.start)();
@@ -148,12 +159,7 @@ impl Graph {
             vertices,
             inputs: program.steps.iter().map(|step| step.inputs.clone()).collect(),
             entrances: entrances.collect(),
-            context: Context {
-                watermark: i64::MIN,
-                limit: memory_limit,
-                is_once: program.mode == Mode::Once,
-                ..Context::default()
-            },
+            context: Context::new(memory.into(), program.mode),
             scheduler,
             can_change: program.can_change(),
             end: program.last_instant().map_or(i64::MAX, |last| last + 1),
@@ -312,6 +318,22 @@ impl Graph {
     /// The memory that counts against its limit.
     pub fn bytes(&self) -> usize {
         self.context.bytes
+    }
+
+    /// The most that it may hold now.
+    pub fn share(&self) -> usize {
+        self.context.account.allowance.share()
+    }
+
+    /// Whether it holds so much of a budget that it should [heed](Self::heed_budget) it even while it
+    /// has nothing else to do.
+    pub fn is_large(&self) -> bool {
+        self.context.account.allowance.budget().is_some_and(|it| self.bytes() > it / LARGE)
+    }
+
+    /// Fails if others have grown, and left it less than it holds.
+    pub fn heed_budget(&mut self) -> Result<(), QueryError> {
+        self.context.check_memory()
     }
 }
 

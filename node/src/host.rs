@@ -20,7 +20,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use streamgrid_engine::Techniques;
+use streamgrid_engine::{Allowance, Techniques};
 use streamgrid_model::{Schema, Table};
 use streamgrid_producer::Producers;
 use streamgrid_proto::peer;
@@ -121,7 +121,7 @@ pub(crate) struct Host {
     seats: Seats,
     refusals: Refusals,
     /// The bytes that each query may hold.
-    query_memory: usize,
+    query_memory: Allowance,
     pub(crate) techniques: Techniques,
     /// Absent if everything is kept in memory.
     store: Option<Store>,
@@ -150,7 +150,7 @@ impl Host {
             peers,
             seats: Seats::default(),
             refusals: Refusals::default(),
-            query_memory: config.query_memory,
+            query_memory: config.allowance(),
             techniques: config.techniques,
             store,
             gone_tables: Mutex::default(),

@@ -1,4 +1,4 @@
-//! Waiting for a disk, or computing at length, without holding up the threads that serve sockets and timers.
+//! Waiting for a disk without holding up the threads that serve sockets and timers.
 
 use std::{panic::resume_unwind, sync::LazyLock, thread::available_parallelism};
 
@@ -10,16 +10,8 @@ use tokio::{
 /// Enough for a few reads to wait for the disk at once, however few cores there are.
 const MIN_READERS: usize = 4;
 
-/// How many queries may compute at once for each reader. The system shares the cores among them, so a
-/// few long steps do not keep the short ones waiting.
-const OPERATORS_PER_READER: usize = 4;
-
 /// The threads that read history.
 static READERS: LazyLock<Pool> = LazyLock::new(|| Pool::new("reader", readers()));
-
-/// The threads that run queries' operators.
-static OPERATORS: LazyLock<Pool> =
-    LazyLock::new(|| Pool::new("operator", OPERATORS_PER_READER * readers()));
 
 fn readers() -> usize {
     available_parallelism().map_or(0, usize::from).max(MIN_READERS)
@@ -56,7 +48,7 @@ impl Pool {
 }
 
 /// A runtime of one thread, such as a simulation's, must do all its work on that thread.
-fn may_use_threads() -> bool {
+pub(crate) fn may_use_threads() -> bool {
     Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
 }
 
@@ -68,11 +60,6 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
 /// Does a step of reading history when its turn comes.
 pub(crate) async fn in_turn<T: Send + 'static>(step: impl FnOnce() -> T + Send + 'static) -> T {
     if may_use_threads() { READERS.run(step).await } else { step() }
-}
-
-/// Does a step of a query's computing when its turn comes.
-pub async fn compute<T: Send + 'static>(step: impl FnOnce() -> T + Send + 'static) -> T {
-    if may_use_threads() { OPERATORS.run(step).await } else { step() }
 }
 
 #[cfg(test)]

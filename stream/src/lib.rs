@@ -20,6 +20,7 @@ mod mark;
 mod merge;
 mod notice;
 mod plan;
+mod pool;
 mod position;
 mod reader;
 mod rows;
@@ -32,7 +33,7 @@ mod writer;
 
 pub use ambient::{Ambient, new_id, now};
 pub use archive::{Flush, Recovery, Trust};
-pub use disk::{blocking, compute};
+pub use disk::blocking;
 pub use file::{load_message, replace_file, save_message};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
 pub use log::{Log, SharedLog, Tally};
@@ -42,6 +43,7 @@ pub use merge::{
 };
 pub use notice::Notice;
 pub use plan::{Departure, Leg, PlanUpdate, Producer, Republisher, Source};
+pub use pool::{TIMEKEEPER, Tenant, compute};
 pub use position::Position;
 pub use reader::Reader;
 pub use rows::Rows;

@@ -8,6 +8,9 @@ use streamgrid_node::{Scheduler, Techniques};
 
 #[derive(Debug, Args)]
 pub(super) struct Tuning {
+    /// The most memory that all queries and subscriptions may hold together [default: half the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = super::query_memory)]
+    pub(super) memory_budget: Option<usize>,
     /// Do without these ways of saving work, to measure them or to rule them out. No answer changes
     #[arg(long, value_name = "TECHNIQUE,…", value_delimiter = ',')]
     disable: Vec<Technique>,

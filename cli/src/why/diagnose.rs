@@ -166,7 +166,8 @@ fn walk(query: &Query) -> Walk {
 fn failure(query: &Query, subscriptions: &[consumers::Subscription<'_>]) -> Option<Finding> {
     let cause = query.failure.as_ref()?;
     // A subscription lets go of the windows that a one-time query has to keep.
-    let is_moot = cause.contains("--query-memory") && query.once_only.is_empty();
+    let is_of_memory = ["--query-memory", "--memory-budget"].iter().any(|it| cause.contains(it));
+    let is_moot = is_of_memory && query.once_only.is_empty();
     let level = if subscriptions.iter().any(|it| it.is_same) { Level::Note } else { Level::Wrong };
     let message = format!("the query fails on the retained rows: {cause}");
     let advice = "Such an error ends a subscription too. Keep those rows out with WHERE or CASE.";

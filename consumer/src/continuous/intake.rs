@@ -2,7 +2,9 @@
 
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
-use streamgrid_engine::{Begin, Graph, Interrupter, Mode, Output, Program, QueryError, Source};
+use streamgrid_engine::{
+    Allowance, Begin, Graph, Interrupter, Mode, Output, Program, QueryError, Source,
+};
 use streamgrid_model::{Timestamp, Values};
 use streamgrid_proto::v1::NoticeKind;
 use streamgrid_stream::{EventTime, Notice, Release, Timing};
@@ -19,7 +21,7 @@ use crate::{
     message::Body,
     opening::Opening,
     token::{Journal, Mark, Place, Positions},
-    worker::{ended, out_of_memory},
+    worker::{self, ended, out_of_memory},
 };
 
 /// Past this fraction of its memory, a query leaves unread the sources that are ahead of its time.
@@ -82,7 +84,7 @@ impl Intake {
         read: &[Positions],
         mark: Mark,
         end: End,
-        memory: usize,
+        memory: Allowance,
     ) -> Self {
         let program = &query.program;
         let sources = program.sources();
@@ -94,8 +96,8 @@ impl Intake {
         let lateness = sources.iter().map(|source| source.table.options.lateness).max();
         let mut intake = Self {
             program: program.clone(),
-            graph: Graph::new(program, memory),
-            memory,
+            memory: memory.cap(),
+            graph: worker::start(program, memory),
             inputs: sources.iter().zip(openings).map(|(a, b)| Input::new(a, b)).collect(),
             time: EventTime::new(sources.iter().map(timing)).of_scans(scans),
             watermark: i64::MIN,
@@ -186,7 +188,7 @@ impl Intake {
 
     /// For each source, whether to read on.
     pub(super) fn wanted(&self) -> Vec<bool> {
-        let has_room = self.graph.bytes() < self.memory / READ_AHEAD;
+        let has_room = self.graph.bytes() < self.graph.share() / READ_AHEAD;
         let holds_up = |source| match &self.replay {
             Some((replay, _)) => replay.awaits(source),
             None => !self.time.is_ahead(source),
@@ -195,7 +197,7 @@ impl Intake {
     }
 
     pub(super) fn needs_ticks(&self) -> bool {
-        self.time.needs_ticks() || !matches!(self.end, End::Never)
+        self.time.needs_ticks() || !matches!(self.end, End::Never) || self.graph.is_large()
     }
 
     /// Has the checkpoint take in what has been read. Its mark must say what has been sent.
@@ -277,6 +279,7 @@ impl Intake {
                 self.is_short = self.graph.advance(self.watermark)?;
                 continue;
             }
+            self.graph.heed_budget()?;
             self.count_late();
             let Some((held, watermark)) = self.rejoining.take() else { return Ok(None) };
             held.iter().try_for_each(|part| self.push(part))?;

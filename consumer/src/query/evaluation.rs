@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::future::try_join_all;
-use streamgrid_engine::{Begin, Graph, Mode};
+use streamgrid_engine::{Allowance, Begin, Graph, Mode};
 use streamgrid_proto::v1;
 use streamgrid_stream::{Notice, Release};
 use tonic::Status;
@@ -12,7 +12,7 @@ use super::reading::Reading;
 use crate::{
     Compiled, Directory, input,
     message::{Body, Parcels},
-    worker::{Worker, ended},
+    worker::{self, Worker, ended},
 };
 
 pub(super) struct Evaluation {
@@ -47,7 +47,7 @@ impl Evaluation {
         query: &Compiled,
         latest_only: bool,
         encoding: v1::Encoding,
-        memory: usize,
+        memory: Allowance,
         grid: Arc<dyn Directory>,
     ) -> Result<Self, Status> {
         let (program, sources) = (&query.program, query.program.sources());
@@ -58,7 +58,8 @@ impl Evaluation {
         let mut readings = Vec::from_iter(try_join_all(readings).await?.into_iter().enumerate());
         readings.sort_by_key(|&(source, _)| sources[source].begin != Begin::Lookup);
 
-        let (graph, outgoing) = (Graph::new(program, memory), Parcels::default());
+        let (memory, graph) = (memory.cap(), worker::start(program, memory));
+        let outgoing = Parcels::default();
         let interrupter = graph.interrupter();
         let computation = Computation { graph, memory, encoding, outgoing, finished: false };
         let worker = Worker::new(computation, interrupter);

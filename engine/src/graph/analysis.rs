@@ -33,7 +33,7 @@ impl Graph {
         program.annotated(&notes)
     }
 
-    /// How it is scheduled, and what its operators have to say of their techniques.
+    /// How it is scheduled, what memory it has, and what its operators have to say of their techniques.
     pub fn findings(&self) -> Vec<Finding> {
         let text = match self.scheduler {
             Scheduler::DepthFirst => "depth-first: one virtual node, no queues".into(),
@@ -46,7 +46,18 @@ impl Graph {
             }
         };
         let of_operators = self.vertices.iter().flat_map(|vertex| vertex.operator().findings());
-        iter::once(Finding { technique: "scheduler", text }).chain(of_operators).collect()
+        let own = [("scheduler", text), ("memory", self.holding())];
+        let own = own.map(|(technique, text)| Finding { technique, text });
+        own.into_iter().chain(of_operators).collect()
+    }
+
+    fn holding(&self) -> String {
+        let size = |bytes: usize| ByteSize(bytes as u64);
+        let mut text = format!("holds {} of a share of {}", size(self.bytes()), size(self.share()));
+        if let Some(budget) = self.context.account.allowance.budget() {
+            let _ = write!(text, ", in a budget of {}", size(budget));
+        }
+        text
     }
 
     /// For each vertex, the number of its virtual node, if there are queues.

@@ -4,8 +4,10 @@ use std::{collections::VecDeque, mem, time::Duration};
 
 use super::{Interrupter, Late, QueryError, Timekeeper, fjord::Fjord};
 use crate::{
+    Allowance, Mode,
     changes::Changes,
     descend,
+    memory::Account,
     operator::{Operator, Outcome},
 };
 
@@ -13,13 +15,12 @@ use crate::{
 const NOMINAL_NANOS: u64 = 100;
 
 /// What the operators of a graph share.
-#[derive(Default)]
 pub(crate) struct Context {
     /// During a step, the watermark before it.
     pub(crate) watermark: i64,
     pub(crate) late: Late,
     pub(crate) bytes: usize,
-    pub(crate) limit: usize,
+    pub(super) account: Account,
     pub(crate) interrupter: Interrupter,
     /// The pull queue that the graph's caller reads.
     pub(crate) results: VecDeque<Changes>,
@@ -36,6 +37,28 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    pub(super) fn new(memory: Allowance, mode: Mode) -> Self {
+        Self {
+            watermark: i64::MIN,
+            late: Late::default(),
+            bytes: 0,
+            account: Account::new(memory),
+            interrupter: Interrupter::default(),
+            results: VecDeque::new(),
+            is_once: mode == Mode::Once,
+            is_complete: false,
+            timekeeper: None,
+            ready: VecDeque::new(),
+            rows: 0,
+            nested: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn check_memory(&mut self) -> Outcome {
+        let share = self.account.hold(self.bytes);
+        if self.bytes > share { Err(self.account.close(share)) } else { Ok(()) }
+    }
+
     /// By the caller's clock, or else by the work done.
     pub(super) fn time(&self) -> Duration {
         self.clock().unwrap_or(Duration::from_nanos(self.rows.saturating_mul(NOMINAL_NANOS)))
@@ -181,13 +204,11 @@ impl Outlet<'_> {
     /// States how much memory the operator holds now, and fails if the query may not go on. Other queries
     /// may have a turn meanwhile, so an operator that works at length calls this, or emits, now and then.
     pub(crate) fn charge(&mut self, bytes: usize) -> Outcome {
-        let Context { bytes: total, limit, interrupter, timekeeper, .. } = self.context;
-        *total = *total - mem::replace(&mut self.figures.bytes, bytes) + bytes;
-        if total > limit {
-            return Err(QueryError::Memory { limit: *limit });
-        }
-        timekeeper.iter().for_each(|it| (it.give_way)());
-        if interrupter.is_interrupted() { Err(QueryError::Interrupted) } else { Ok(()) }
+        let context = &mut *self.context;
+        context.bytes = context.bytes - mem::replace(&mut self.figures.bytes, bytes) + bytes;
+        context.check_memory()?;
+        context.timekeeper.iter().for_each(|it| (it.give_way)());
+        if context.interrupter.is_interrupted() { Err(QueryError::Interrupted) } else { Ok(()) }
     }
 
     /// Fails if the query may not go on.

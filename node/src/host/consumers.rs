@@ -110,7 +110,7 @@ impl Host {
         let (subscription, taps) = tokio::select! {
             biased;
             reason = &mut end => return Err(reason),
-            prepared = Subscription::prepare(&query, &request, self.query_memory, self.clone()) => prepared?,
+            prepared = Subscription::prepare(&query, &request, self.query_memory.clone(), self.clone()) => prepared?,
         };
 
         let id = taps.first().map_or_else(new_id, |tap| tap.scan.subscriber);
@@ -156,7 +156,8 @@ impl Host {
         let query = Compiled::once(&request.sql, &schema, self.techniques)?;
         let end = self.end_of_any(&query);
         let responses =
-            streamgrid_consumer::query(&query, &request, self.query_memory, self.clone()).await?;
+            streamgrid_consumer::query(&query, &request, self.query_memory.clone(), self.clone())
+                .await?;
         let is_fenced = query.is_fenced();
         let responses = responses.map_ok(move |mut it| {
             if let (true, Some(v1::query_response::Response::Notice(notice))) =

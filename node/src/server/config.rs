@@ -2,9 +2,10 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use streamgrid_engine::Techniques;
+use streamgrid_engine::{Allowance, Techniques};
 use streamgrid_model::Functions;
 use streamgrid_proto::{Secret, tls::Tls};
+use sysinfo::System;
 
 use super::AdminToken;
 use crate::{StartError, address};
@@ -24,6 +25,9 @@ pub struct NodeConfig {
     pub functions: Functions,
     /// The most bytes that one query or subscription may hold. One that needs more fails.
     pub query_memory: usize,
+    /// The most bytes that all of them may hold together. By default, half the memory of the machine or
+    /// container, and at least `query_memory`.
+    pub memory_budget: Option<usize>,
     /// The ways in which it saves work.
     pub techniques: Techniques,
     /// The names under which it answers HTTP, besides IP addresses, `localhost`, and those in `listen`
@@ -40,6 +44,19 @@ impl NodeConfig {
     pub fn check_reachable(&self, listening: SocketAddr) -> Result<(), StartError> {
         address::advertised(self.advertise.clone(), listening).map(drop)
     }
+
+    pub(crate) fn allowance(&self) -> Allowance {
+        let usual = || memory_of_machine().map_or(usize::MAX, |all| self.query_memory.max(all / 2));
+        Allowance::shared(self.memory_budget.unwrap_or_else(usual), self.query_memory)
+    }
+}
+
+/// Or that of the container, if the system tells.
+fn memory_of_machine() -> Option<usize> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let bytes = system.cgroup_limits().map_or(system.total_memory(), |it| it.total_memory);
+    usize::try_from(bytes).ok().filter(|&bytes| bytes > 0)
 }
 
 /// A node on a free port of the loopback interface, which keeps everything in memory.
@@ -52,6 +69,7 @@ impl Default for NodeConfig {
             data: None,
             functions: Functions::default(),
             query_memory: 512 << 20,
+            memory_budget: None,
             techniques: Techniques::default(),
             allowed_hosts: Vec::new(),
             auto_create: false,
