@@ -4,6 +4,7 @@ mod counter;
 mod exact;
 mod extreme;
 mod multiset;
+mod packed;
 mod quantile;
 mod scalar;
 mod state;
@@ -11,6 +12,7 @@ mod state;
 use std::ops::Range;
 
 pub(crate) use multiset::Multiset;
+pub(crate) use packed::{Packed, Places};
 pub(crate) use scalar::ordinal;
 use streamgrid_model::{
     Batch, DataType, Field, Value,

@@ -27,10 +27,10 @@ use self::{
     vertex::{Context, Vertex},
 };
 use crate::{
-    Allowance, Failure, Program,
+    Allowance, Failure, Partials, Program,
     changes::{CHUNK, Changes, END, integers},
     operator::{Operator, Outcome},
-    program::{Begin, Recall},
+    program::{Begin, Inlet, Recall},
 };
 
 /// At most so many graphs are [large](Graph::is_large) at once.
@@ -128,6 +128,7 @@ pub struct Graph {
     vertices: Vec<Vertex>,
     inputs: Vec<Vec<(usize, Recall)>>,
     entrances: Vec<Entrance>,
+    inlet: Option<Inlet>,
     context: Context,
     scheduler: Scheduler,
     can_change: bool,
@@ -159,6 +160,7 @@ impl Graph {
             vertices,
             inputs: program.steps.iter().map(|step| step.inputs.clone()).collect(),
             entrances: entrances.collect(),
+            inlet: program.inlet.clone(),
             context: Context::new(memory.into(), program.mode),
             scheduler,
             can_change: program.can_change(),
@@ -226,6 +228,16 @@ impl Graph {
     ) -> Outcome {
         Outlet::visit(&mut self.vertices[vertex..], &mut self.context, rows, work)?;
         self.scheduler.settle(&mut self.vertices, &mut self.context)
+    }
+
+    /// Takes in partials in place of their rows, with the same effect. They can be of any summary that
+    /// covers the [program's](Program::summary).
+    pub fn push_partials(&mut self, partials: &Partials) -> Result<(), QueryError> {
+        if self.is_over() {
+            return Ok(());
+        }
+        let Inlet { step, shape } = self.inlet.clone().ok_or(QueryError::Malformed)?;
+        self.enter(step, partials.len(), |it, outlet| it.push_partials(partials, &shape, outlet))
     }
 
     /// Moves event time towards `watermark`: no more rows are due with an earlier time. Returns whether

@@ -25,6 +25,7 @@ mod projection;
 mod pushdown;
 mod row;
 mod selection;
+mod summary;
 mod technique;
 
 pub use evaluator::{Evaluator, Failure};
@@ -36,6 +37,7 @@ pub use program::{Begin, Mode, Program, Refusal, Source};
 pub use projection::Projection;
 pub use pushdown::on_keys;
 pub use streamgrid_model::EvalError;
+pub use summary::{Partials, Summariser, Summary};
 pub use technique::{Finding, Techniques};
 
 /// One level of a recursion over a plan or a graph. The deepest of them would not fit a thread's stack.

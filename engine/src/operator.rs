@@ -24,7 +24,7 @@ pub(crate) use writer::Writer;
 
 pub(crate) use crate::graph::{Coupling, Outlet};
 use crate::{
-    Finding, QueryError,
+    Finding, Partials, QueryError, Summary,
     changes::{Changes, after, integers},
 };
 
@@ -36,6 +36,11 @@ pub(crate) type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState
 pub(crate) trait Operator: Send {
     /// Takes in changes, of which there is at least one, from the input with this index.
     fn push(&mut self, side: usize, changes: &Changes, outlet: &mut Outlet<'_>) -> Outcome;
+
+    /// Takes in partials in place of rows. `shape` has its own keys and calls.
+    fn push_partials(&mut self, _: &Partials, _shape: &Summary, _: &mut Outlet<'_>) -> Outcome {
+        Err(QueryError::Malformed)
+    }
 
     /// Gives all its changes of the instants before `to`. Its inputs have given theirs.
     fn advance(&mut self, _to: i64, _outlet: &mut Outlet<'_>) -> Outcome {

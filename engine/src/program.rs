@@ -9,6 +9,7 @@ mod join_condition;
 mod over;
 mod scan;
 mod set;
+mod summary;
 mod window;
 
 use std::sync::Arc;
@@ -19,9 +20,9 @@ use streamgrid_model::{
     sql::Select,
 };
 
-pub(crate) use self::scan::Access;
 use self::{compile::Compiler, edge::Edge};
-use crate::{Scheduler, operator::Operator, optimise};
+pub(crate) use self::{scan::Access, summary::Inlet};
+use crate::{Scheduler, Summary, operator::Operator, optimise};
 
 /// How a query runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +115,8 @@ pub struct Program {
     /// For each source, the step that its rows enter.
     pub(crate) scans: Vec<usize>,
     sources: Vec<Source>,
+    pub(crate) inlet: Option<Inlet>,
+    summary: Option<Summary>,
     result: Edge,
     select: Option<Select>,
     lifetime: Option<Lifetime>,
@@ -140,10 +143,24 @@ impl Program {
     fn compile(query: &Query, mode: Mode) -> Result<Self, Refusal> {
         let (plan, mut compiler) = (optimise::plan(query, mode), Compiler::default());
         let result = compiler.query(query, &plan, mode)?;
-        let Compiler { steps, scans, sources, hint, .. } = compiler;
+        let Compiler { steps, scans, sources, hint, inlet, .. } = compiler;
+        let inlet = inlet.filter(|it| it.takes_all(&steps, &scans));
+        let summary = inlet.as_ref().map(|it| it.shape.reduced());
         let select = optimise::as_select(query);
         let (lifetime, scheduler) = (query.lifetime, Scheduler::default());
-        Ok(Self { mode, steps, scans, sources, result, select, lifetime, hint, scheduler })
+        Ok(Self {
+            mode,
+            steps,
+            scans,
+            sources,
+            inlet,
+            summary,
+            result,
+            select,
+            lifetime,
+            hint,
+            scheduler,
+        })
     }
 
     /// Has its graphs run by this strategy.
@@ -159,6 +176,11 @@ impl Program {
     /// What it reads. Scans that are alike share a source.
     pub fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    /// How the rows of its one source can be reduced, if it can take [partials](crate::Partials).
+    pub fn summary(&self) -> Option<&Summary> {
+        self.summary.as_ref()
     }
 
     /// The columns of the result, without `_op`.

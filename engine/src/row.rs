@@ -108,6 +108,24 @@ pub(crate) fn read<'a>(
     }
 }
 
+/// Cuts the bytes of one value off the front, if they are all there.
+#[inline]
+pub(crate) fn split<'a>(bytes: &mut &'a [u8], data_type: DataType) -> Option<&'a [u8]> {
+    let length = match *bytes.first()? {
+        NULL => 1,
+        PRESENT if data_type == DataType::Text => 1 + bytes.iter().position(|&byte| byte == 0)?,
+        PRESENT => 9,
+        _ => return None,
+    };
+    bytes.split_off(..length)
+}
+
+/// Whether a value that was [split] off another node's bytes can be [read].
+pub(crate) fn is_sound(value: &[u8], data_type: DataType) -> bool {
+    let text = || Vec::from_iter(value[1..].iter().map_while(|byte| byte.checked_sub(1)));
+    data_type != DataType::Text || str::from_utf8(&text()).is_ok()
+}
+
 /// A row behind the bytes that it is sorted by.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SortedRow {

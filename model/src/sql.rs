@@ -43,7 +43,7 @@ pub use declaration::{Declaration, declaration, unconditional};
 pub use error::{SqlError, SqlErrorKind};
 pub use names::{nearest, quoted};
 pub use print::quoted_text;
-pub use query::{Select, filter, query, select};
+pub use query::{Select, expression, filter, query, select};
 pub use republisher::Republisher;
 pub use statement::{Statement, statement};
 pub use stream::{Stream, is_same_query};

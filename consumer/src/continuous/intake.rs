@@ -142,7 +142,9 @@ impl Intake {
         input.trail.follow(release, times, place);
         self.time.handle(source, release);
         if !input.is_lookup && matches!(self.end, End::After { .. }) {
-            self.oldest = times.iter().copied().chain(self.oldest).min();
+            let summarised =
+                release.partials.iter().filter(|it| !it.is_empty()).map(|it| it.least());
+            self.oldest = times.iter().copied().chain(summarised).chain(self.oldest).min();
         }
         let pushed = if let Some((replay, mark)) = &mut self.replay {
             let is_late = |row: usize| input.is_lookup || times[row] < mark.watermark;
@@ -151,13 +153,12 @@ impl Intake {
                 return Err(out_of_memory(self.memory, Mode::Continuous));
             }
             self.push(&part)
-        } else if rows.is_empty() {
-            Ok(())
         } else {
-            if input.is_lookup {
+            if input.is_lookup && !rows.is_empty() {
                 self.disorder.note_lookup(self.watermark);
             }
-            self.graph.push(source, rows, &input::runs(release))
+            let pushed = release.partials.iter().try_for_each(|it| self.graph.push_partials(it));
+            pushed.and_then(|()| self.graph.push(source, rows, &input::runs(release)))
         };
         pushed.map_err(|error| ended(error, self.memory, Mode::Continuous))
     }
@@ -288,12 +289,14 @@ impl Intake {
         }
     }
 
-    fn push(&mut self, Part { source, rows, runs }: &Part) -> Result<(), QueryError> {
-        if rows.is_empty() {
-            return Ok(());
+    fn push(&mut self, part: &Part) -> Result<(), QueryError> {
+        match part {
+            Part::Partials(partials) => self.graph.push_partials(partials),
+            Part::Rows { source, rows, runs } => {
+                let runs = runs.iter().map(|(producer, rows)| (&*producer.name, *rows));
+                self.graph.push(*source, rows, &Vec::from_iter(runs))
+            }
         }
-        let runs = Vec::from_iter(runs.iter().map(|(producer, rows)| (&*producer.name, *rows)));
-        self.graph.push(*source, rows, &runs)
     }
 
     fn count_late(&mut self) {

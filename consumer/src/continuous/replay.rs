@@ -3,11 +3,13 @@
 //! The checkpoint has, for each producer, a cursor before the rows that the state was made of and one
 //! after them. Until all have been read that far, time stays short of the first result that is owed. It
 //! then jumps to the checkpoint's watermark. A newer row that lies before the watermark would have been
-//! late, so it is held until then, and is late now.
+//! late, so it is held until then, and is late now. Partials must stand for newer rows only. They
+//! may have such a row among them, so all are held.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use streamgrid_engine::Partials;
 use streamgrid_model::Batch;
 use streamgrid_stream::{Notice, Position, Producer, Release, SpanKind};
 use uuid::Uuid;
@@ -15,12 +17,24 @@ use uuid::Uuid;
 use super::trail::end_of;
 use crate::{opening::Opening, token::Positions};
 
-/// Some rows of one source, with the number that come from each producer in turn.
 #[derive(Debug)]
-pub(super) struct Part {
-    pub(super) source: usize,
-    pub(super) rows: Batch,
-    pub(super) runs: Vec<(Arc<Producer>, usize)>,
+pub(super) enum Part {
+    /// Of one source, with the number that come from each producer in turn.
+    Rows {
+        source: usize,
+        rows: Batch,
+        runs: Vec<(Arc<Producer>, usize)>,
+    },
+    Partials(Arc<Partials>),
+}
+
+impl Part {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Rows { rows, .. } => rows.bytes(),
+            Self::Partials(partials) => partials.bytes(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -95,10 +109,10 @@ impl Replay {
                 self.behind.remove(&(source, producer.id));
             }
         }
-        if !held.rows.is_empty() {
-            let held = held.of(source, rows);
-            self.held_bytes += held.rows.bytes();
-            self.held.push(held);
+        let held = (!held.rows.is_empty()).then(|| held.of(source, rows));
+        for part in held.into_iter().chain(release.partials.clone().map(Part::Partials)) {
+            self.held_bytes += part.bytes();
+            self.held.push(part);
         }
         passed.of(source, rows)
     }
@@ -121,6 +135,6 @@ impl Sieved {
 
     fn of(self, source: usize, all: &Batch) -> Part {
         let rows = if self.rows.len() == all.len() { all.clone() } else { all.take(&self.rows) };
-        Part { source, rows, runs: self.runs }
+        Part::Rows { source, rows, runs: self.runs }
     }
 }

@@ -59,6 +59,11 @@ impl Trail {
                 place.from.advance(producer.id, span.after);
             }
             let greatest = self.greatest.entry(producer.id).or_insert(i64::MIN);
+            // Partials do not say whose rows they stand for.
+            if let Some(partials) = release.partials.as_ref().filter(|_| span.after < span.through)
+            {
+                *greatest = partials.greatest().max(*greatest);
+            }
             for (row, &time) in rows.clone().zip(times) {
                 if time > *greatest | self.grain && row > rows.start {
                     let sequence = release.rows.sequence(row - 1);

@@ -4,6 +4,8 @@
 //! that form, a sum does not depend on the order of its terms, and a term that leaves takes out just
 //! what it brought. It is rounded once, when it is read.
 
+mod wire;
+
 use num_bigint::BigInt;
 
 /// A BIGINT or a DOUBLE.

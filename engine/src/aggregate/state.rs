@@ -59,7 +59,7 @@ pub(super) struct Function {
     pub(super) name: String,
     call: Call,
     /// The type of the first argument.
-    input: DataType,
+    pub(super) input: DataType,
     output: DataType,
     regime: Regime,
 }

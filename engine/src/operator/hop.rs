@@ -6,7 +6,7 @@ use streamgrid_model::{Column, EvalError, Timestamp, Values};
 
 use super::{Coupling, Operator, Outcome, Outlet, Writer, blocks::Blocks};
 use crate::{
-    Failure, QueryError,
+    Failure, Partials, QueryError, Summary,
     aggregate::{Grouping, Groups},
     changes::{CHUNK, Changes, END, after, integers},
 };
@@ -23,6 +23,11 @@ pub(crate) struct Hop {
 }
 
 impl Hop {
+    /// The length of the longest stretches of time that no window's bound cuts.
+    pub(crate) fn pane(self) -> i64 {
+        num_integer::gcd(self.slide, self.size)
+    }
+
     /// The starts of the first and the last window that hold `time`. If none does, the first is greater.
     fn starts(self, time: i64) -> Result<(i64, i64), QueryError> {
         let floor = |time: i64| time.checked_sub(time.rem_euclid(self.slide));
@@ -89,7 +94,7 @@ impl Panes {
     pub(crate) fn new(hop: Hop, delay: Option<i64>, last: Option<i64>, by: &Grouping) -> Self {
         Self {
             hop,
-            pane: num_integer::gcd(hop.slide, hop.size),
+            pane: hop.pane(),
             delay,
             last: last.unwrap_or(END),
             grouping: by.clone(),
@@ -112,6 +117,34 @@ impl Panes {
         let mut starts = (first..=last).step_by(self.hop.slide as usize);
         let open = starts.find(|&start| self.deadline(start) >= watermark);
         Ok((open, first <= last && open != Some(first)))
+    }
+
+    /// Has so many `rows` added to the pane that holds `time`, unless all its windows have closed.
+    fn add(
+        &mut self,
+        time: i64,
+        rows: u64,
+        add: impl Fn(&mut Groups, &Grouping) -> Outcome,
+        outlet: &mut Outlet<'_>,
+    ) -> Outcome {
+        let (open, is_missed) = self.first_open(time, outlet.watermark())?;
+        if is_missed {
+            outlet.context.late.missed += rows;
+        }
+        let Some(open) = open else { return Ok(()) };
+        if is_missed {
+            // The closed ones may have been empty, and so passed over.
+            self.next = self.next.max(open);
+        }
+        let start = time - time.rem_euclid(self.pane);
+        let pane = self.panes.entry(start).or_insert_with(|| {
+            self.bytes += Groups::default().bytes();
+            Groups::default()
+        });
+        self.bytes -= pane.bytes();
+        add(pane, &self.grouping)?;
+        self.bytes += pane.bytes();
+        self.blocks.iter_mut().try_for_each(|it| it.update(start, |it| add(it, &self.grouping)))
     }
 
     /// Takes out the groups of the window at `start`, and drops the panes that no later one needs.
@@ -152,34 +185,27 @@ impl Operator for Panes {
                 row += 1;
                 continue;
             }
-            let (open, is_missed) = self.first_open(time, outlet.watermark())?;
-            let start = time - time.rem_euclid(self.pane);
-            let pane = start..start + self.pane;
+            let start = time.saturating_sub(time.rem_euclid(self.pane));
+            let pane = start..start.saturating_add(self.pane);
             let is_elsewhere = |&row: &usize| column.is_null(row) || !pane.contains(&times[row]);
-            let rows = row..(row..times.len()).find(is_elsewhere).unwrap_or(times.len());
+            let rows = row..(row + 1..times.len()).find(is_elsewhere).unwrap_or(times.len());
             row = rows.end;
-            if is_missed {
-                outlet.context.late.missed += rows.len() as u64;
-            }
-            if let Some(open) = open {
-                if is_missed {
-                    // The closed ones may have been empty, and so passed over.
-                    self.next = self.next.max(open);
-                }
-                let pane = self.panes.entry(start).or_insert_with(|| {
-                    self.bytes += Groups::default().bytes();
-                    Groups::default()
-                });
-                self.bytes -= pane.bytes();
-                let add = |it: &mut Groups| it.add(&self.grouping, &changes.batch, rows.clone());
-                add(pane)?;
-                self.bytes += pane.bytes();
-                if let Some(blocks) = &mut self.blocks {
-                    blocks.update(start, add)?;
-                }
-            }
+            let add = |it: &mut Groups, by: &Grouping| it.add(by, &changes.batch, rows.clone());
+            self.add(time, rows.len() as u64, add, outlet)?;
         }
         Ok(())
+    }
+
+    fn push_partials(
+        &mut self,
+        partials: &Partials,
+        shape: &Summary,
+        outlet: &mut Outlet<'_>,
+    ) -> Outcome {
+        let places = partials.places_of(shape)?;
+        partials.panes().try_for_each(|(time, packed)| {
+            self.add(time, packed.rows(), |it, by| it.unpack(by, packed, &places), outlet)
+        })
     }
 
     fn advance(&mut self, to: i64, outlet: &mut Outlet<'_>) -> Outcome {

@@ -6,7 +6,7 @@ use streamgrid_model::{
 };
 
 use super::{
-    Begin, Mode, Recall, Refusal, Source, Step,
+    Begin, Inlet, Mode, Recall, Refusal, Source, Step,
     edge::{Edge, Order},
     scan::Access,
 };
@@ -36,6 +36,8 @@ pub(super) struct Compiler<'a> {
     pub(super) scans: Vec<usize>,
     pub(super) sources: Vec<Source>,
     pub(super) hint: Option<&'static str>,
+    /// The last that was found.
+    pub(super) inlet: Option<Inlet>,
     /// Parts that are alike are computed once.
     compiled: Vec<(&'a Plan, Reading, Edge)>,
 }

@@ -6,7 +6,7 @@ use streamgrid_model::{
 };
 
 use super::{
-    Recall,
+    Inlet, Recall,
     compile::{Compiled, Compiler, Reading, closing},
     edge::{Clock, Edge, Order, Role, Updates},
     window::{bounds, hop_label},
@@ -93,13 +93,13 @@ impl<'a> Compiler<'a> {
         fused: Fused<'a>,
         reading: Reading,
     ) -> Result<Option<Edge>, super::Refusal> {
-        let Fused { input, window, below, time, partition, aggregation, places } = fused;
-        let input = self.plan(input, reading)?;
+        let Fused { input: plan, window, below, time, partition, aggregation, places } = fused;
+        let input = self.plan(plan, reading)?;
         let closes = input.last.is_some() || input.projected(&below).clock(time).is_some();
         if !input.is_append_only() || !closes {
             return Ok(None);
         }
-        let input = self.project(input, below);
+        let input = self.project(input, below.clone());
         let grouping = aggregation.grouping(&input, Regime::Closing);
         let (groups, label) =
             (aggregation.output(&input), format!(": {}", aggregation.label(&input)));
@@ -115,6 +115,10 @@ impl<'a> Compiler<'a> {
                 let inputs = [(&input, clock.map_or(Recall::All, wait))];
                 let start = move || Panes::new(hop, delay, last, &grouping);
                 let step = self.add(hop_label(&input, hop) + &label, inputs, start);
+                if delay == Some(0) {
+                    let Aggregation { keys, calls } = &aggregation;
+                    self.inlet = Inlet::new(step, (plan, &below), hop, (keys, calls));
+                }
                 let clock = |past| Some(Clock::exact(delay?.checked_add(past)?, 0));
                 let groups = Edge { step, order: Order::Ordered, ..groups.without_clocks() };
                 groups.extended(bounds([size - 1, -1].map(clock)))

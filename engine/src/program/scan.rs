@@ -34,12 +34,12 @@ impl<'a> Access<'a> {
         Some(Self { plan, table, filter })
     }
 
-    pub(crate) fn table(&self) -> &Table {
+    pub(crate) fn table(&self) -> &Arc<Table> {
         self.table
     }
 
     /// Ascending, and so with those of `Plan::ORIGIN` last.
-    fn columns(&self) -> Vec<usize> {
+    pub(super) fn columns(&self) -> Vec<usize> {
         let Operator::Project(exprs) = &self.plan.operator else { return Vec::new() };
         exprs.iter().flat_map(Expr::columns).collect()
     }

@@ -8,6 +8,7 @@ mod programs;
 mod properties;
 mod reference;
 mod snapshot;
+mod summaries;
 
 use std::sync::Arc;
 

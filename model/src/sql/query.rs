@@ -18,7 +18,7 @@ use super::{
     translate,
 };
 use crate::{
-    Expr, Field, Schema, Table,
+    DataType, Expr, Field, Schema, Table,
     plan::{Operator, Plan, Query},
 };
 
@@ -94,6 +94,15 @@ pub fn filter(sql: &str, table: &Table) -> Result<Expr, SqlError> {
     source::with_tokens(sql, |tokens| {
         let (condition, whole) = parse_condition(tokens)?;
         Ok(Binder::new(&Scope::of(table), None, whole).condition(&condition)?.0)
+    })
+}
+
+/// Reads an expression on the rows of `table`. A NULL has no type.
+pub fn expression(sql: &str, table: &Table) -> Result<(Expr, Option<DataType>), SqlError> {
+    source::with_tokens(sql, |tokens| {
+        let (syntax, whole) = parse_condition(tokens)?;
+        let typed = Binder::new(&Scope::of(table), None, whole).expression(&syntax)?;
+        Ok((typed.expr, typed.data_type))
     })
 }
 

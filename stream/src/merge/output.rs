@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use streamgrid_engine::Partials;
 use uuid::Uuid;
 
 use crate::{Notice, Position, Producer, Roster, Rows, Span, SpanKind, Start, rows::Gather};
@@ -13,6 +14,8 @@ pub struct Release {
     pub spans: Vec<(Arc<Producer>, Span)>,
     /// The rows of the spans, end to end.
     pub rows: Arc<Rows>,
+    /// They stand for the matching rows of the spans that are not among `rows`.
+    pub partials: Option<Arc<Partials>>,
     /// Each with the number of rows that come before it. There is a gap for each lost span, in order.
     pub notices: Vec<(usize, Notice)>,
     /// In a merge's first release: where it begins for a producer that it meets later.
