@@ -48,6 +48,11 @@ impl Filter {
         matches!(self.condition, Node::Constant(Value::Boolean(true)))
     }
 
+    /// Whether there may be a row on which the condition has no value.
+    pub fn can_fail(&self) -> bool {
+        self.can_fail
+    }
+
     /// Narrows `selection`, keeping its order. `batch` has all the table's columns.
     ///
     /// Only selected rows are evaluated. After an error, `selection` means nothing.

@@ -8,11 +8,13 @@
 //! Invariant: no box is empty, and a condition keeps within [`Condition::MAX_BOXES`] and
 //! [`Condition::MAX_CUTS`].
 
+mod around;
 mod boxes;
 mod build;
 mod channels;
 mod conjunction;
 mod domain;
+mod grouped;
 mod index;
 mod render;
 mod rows;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 pub use channels::Channels;
 pub(crate) use conjunction::{Conjunction, Constraint};
 pub(crate) use domain::{Domain, Point};
+pub use grouped::{Broad, GroupedFilter, Matches};
 pub use index::ConditionIndex;
 pub use search::{decide, satisfiable};
 pub(crate) use set::ValueSet;
@@ -173,6 +176,11 @@ impl Condition {
             _ => (i64::MIN, i64::MAX),
         });
         bounds.fold((i64::MAX, i64::MIN), |all, one| (all.0.min(one.0), all.1.max(one.1)))
+    }
+
+    /// The ends of the intervals in all its boxes, which is what it takes to store or to index.
+    pub fn count_cuts(&self) -> usize {
+        self.boxes.iter().map(Conjunction::count_cuts).sum()
     }
 
     pub(crate) fn boxes(&self) -> &[Conjunction] {

@@ -14,7 +14,10 @@ pub mod wire;
 
 pub use batch::{Batch, BatchBuilder, MAX_BATCH_ROWS};
 pub use column::{Column, ColumnBuilder, Dictionary, TypeMismatch, Values};
-pub use condition::{Channels, Condition, ConditionIndex, Inexact, decide, satisfiable};
+pub use condition::{
+    Broad, Channels, Condition, ConditionIndex, GroupedFilter, Inexact, Matches, decide,
+    satisfiable,
+};
 pub use expr::{Arithmetic, Comparison, EvalError, Expr, Pattern, compare_bigint_with_double};
 pub use function::{Argument, Function, Functions, InvalidFunction, Room};
 pub use schema::{Field, Schema, SyncPolicy, Table, TableOptions, UnknownColumn};

@@ -230,6 +230,13 @@ impl Host {
         state.subscribers.into_values().for_each(|subscriber| subscriber.end(|_| self.stopping()));
     }
 
+    /// Has a new log do without the techniques that are disabled.
+    fn tune(&self, log: &SharedLog) {
+        if !self.techniques.grouped_filters {
+            log.lock().disable_grouped_filter();
+        }
+    }
+
     pub(crate) fn stopping(&self) -> Status {
         Status::unavailable(format!("node {} is stopping", self.name))
     }

@@ -2,8 +2,8 @@
 //!
 //! For each producer, a log has a [`Track`] that holds every row of the publisher's view in a range
 //! `(low, high]`. The rows of all tracks share [`Blocks`], in the order in which they came, and
-//! expire in that order. A reader is only a position and a list of the tracks that have changed, so
-//! a slow one costs no memory and holds up nobody.
+//! expire in that order. A reader is only a position, a list of the tracks that have changed and a
+//! bounded [`Lineage`], so a slow one costs little memory and holds up nobody.
 //!
 //! If its [`Writer`](crate::Writer) has an archive, the blocks are only a cache of the newest rows,
 //! and the tracks know by their [`Extent`]s where on disk the others are.
@@ -11,8 +11,13 @@
 mod archived;
 mod blocks;
 mod extent;
+mod group;
 mod inbox;
+mod lineage;
 mod tally;
+mod tell;
+#[cfg(test)]
+mod tests;
 mod track;
 
 use std::{collections::VecDeque, path::Path, sync::Arc, time::Duration};
@@ -24,9 +29,12 @@ use uuid::Uuid;
 use crate::{Map, Mark, Position, Producer, Rows, Span, SpanKind};
 pub(crate) use blocks::Blocks;
 pub(crate) use extent::{Extent, Times};
+use group::Group;
 pub(crate) use inbox::{Expecting, Inbox, ReaderId};
+pub(crate) use lineage::Lineage;
 pub use tally::Tally;
 pub(crate) use tally::Traffic;
+use tell::Run;
 pub(crate) use track::Track;
 use track::{Chunk, Content};
 
@@ -54,6 +62,9 @@ pub struct Log {
     pub(crate) tracks: Map<Uuid, Track>,
     pub(crate) blocks: Blocks,
     pub(crate) inboxes: Map<ReaderId, Inbox>,
+    pub(crate) group: Group,
+    /// The bytes appended since dozing readers were last made to report.
+    unreported: u64,
     /// Every producer of this node that was born up to this revision has had its track.
     revision: u64,
     closed: bool,
@@ -75,6 +86,8 @@ impl Log {
             view,
             tracks: Map::default(),
             inboxes: Map::default(),
+            group: Group::default(),
+            unreported: 0,
             revision: 0,
             closed: false,
             order: VecDeque::new(),
@@ -101,7 +114,8 @@ impl Log {
     ) {
         self.make_room(rows.bytes());
         let mut place = self.blocks.store(rows, self.memory());
-        let (mut row, archived) = (0, !extents.is_empty());
+        let (mut row, mut runs, archived) = (0, Vec::new(), !extents.is_empty());
+        let matches = self.group.apply(&rows.batch);
         for (producer, span) in spans {
             let new = !self.tracks.contains_key(&producer.id);
             let track =
@@ -110,15 +124,27 @@ impl Log {
                 for (&reader, inbox) in &mut self.inboxes {
                     inbox.fresh.push(producer.id);
                     track.watchers.entry(reader).or_insert(span.through);
+                    track.alert.insert(reader);
                 }
             }
+            let (start, before) = (row as u32, track.ordinal());
             row += span.rows;
+            let ordinal = before + span.rows as u64;
+            if span.rows > 0 && !self.group.slots().is_empty() {
+                runs.push(Run {
+                    producer: producer.id,
+                    start,
+                    end: row as u32,
+                    ordinal: before + 1,
+                });
+            }
             let chunk = match span.kind {
                 SpanKind::Rows if span.rows > 0 => Some(Chunk {
                     last: Position { sequence: rows.sequence(row - 1), ..span.through },
                     arrival: rows.arrival(row - 1),
                     reached: span.mark.reached,
                     content: Content::Rows(place.split_front(span.rows)),
+                    ordinal,
                     archived,
                 }),
                 SpanKind::Lost => Some(Chunk {
@@ -126,6 +152,7 @@ impl Log {
                     arrival: now,
                     reached: span.mark.reached,
                     content: Content::Lost(span.after),
+                    ordinal,
                     archived,
                 }),
                 SpanKind::End => {
@@ -136,11 +163,20 @@ impl Log {
                 SpanKind::Rows | SpanKind::Stalled => None,
             };
             self.order.extend(chunk.is_some().then_some(producer.id));
+            let (breaks, quiet) = (!track.is_continued_by(span), track.mark.quiet);
             track.append(span, chunk);
-            for reader in track.watchers.keys() {
-                self.inboxes[reader].notify(producer.id);
+            if breaks || track.mark.quiet != quiet {
+                self.tell_all(producer.id, breaks);
             }
         }
+        match matches {
+            Some(matches) => self.tell_hits(&matches, &runs),
+            None => Vec::from_iter(self.tracks.keys().copied())
+                .into_iter()
+                .for_each(|id| self.tell_all(id, true)),
+        }
+        spans.iter().for_each(|(producer, _)| self.tell_alert(producer.id));
+        self.rouse_if_due(rows.bytes() + CHUNK_BYTES * spans.len());
         for (producer, extent) in extents {
             self.tracks[&producer].add_extent(extent);
         }
@@ -150,8 +186,10 @@ impl Log {
     pub fn mark(&mut self, producer: Uuid, next: impl FnOnce(Mark) -> Mark) {
         let Some(track) = self.tracks.get_mut(&producer) else { return };
         let mark = track.mark.then(next(track.mark));
-        if std::mem::replace(&mut track.mark, mark) != mark {
-            track.watchers.keys().for_each(|reader| self.inboxes[reader].notify(producer));
+        match std::mem::replace(&mut track.mark, mark) {
+            before if before.quiet != mark.quiet => self.tell_all(producer, false),
+            before if before != mark => self.tell_alert(producer),
+            _ => {}
         }
     }
 
@@ -219,8 +257,9 @@ impl Log {
 
     /// Records that every producer of this node born up to `revision` has been given its track.
     pub fn reach_revision(&mut self, revision: u64) {
-        self.revision = revision;
-        self.inboxes.values_mut().for_each(Inbox::bring_news);
+        if std::mem::replace(&mut self.revision, revision) != revision {
+            self.inboxes.values_mut().for_each(Inbox::bring_news);
+        }
     }
 
     /// Whether this is a node's own log, and the registry has yet to tell the node of this producer.
@@ -244,7 +283,7 @@ impl Log {
         self.closed
     }
 
-    /// Whether every reader has been given all that there is.
+    /// Whether every reader has been given all the rows that it wants.
     pub fn is_read(&self) -> bool {
         self.inboxes.values().all(Inbox::is_empty)
     }
@@ -290,6 +329,7 @@ impl Log {
     /// Forgets a reader, which watches the tracks in `watched` and those it has not looked at yet.
     pub(crate) fn remove_reader(&mut self, reader: ReaderId, watched: impl Iterator<Item = Uuid>) {
         let fresh = self.inboxes.swap_remove(&reader).map(|inbox| inbox.fresh).unwrap_or_default();
+        self.group.leave(reader);
         for id in watched.chain(fresh) {
             self.unwatch(reader, id);
         }
@@ -298,6 +338,8 @@ impl Log {
     pub(crate) fn unwatch(&mut self, reader: ReaderId, producer: Uuid) {
         if let Some(track) = self.tracks.get_mut(&producer) {
             track.watchers.swap_remove(&reader);
+            track.alert.swap_remove(&reader);
         }
+        self.inboxes.entry(reader).and_modify(|inbox| _ = inbox.lineages.take(producer));
     }
 }

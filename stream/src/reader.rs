@@ -5,6 +5,7 @@
 //! a [`Pass`] fetches what is only on disk, and the [`Sieve`] filters and projects the rows.
 
 mod feed;
+mod hits;
 mod pace;
 mod pass;
 mod search;
@@ -13,9 +14,11 @@ mod sieve;
 use std::{
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use foldhash::HashMap;
+use streamgrid_engine::Filter;
 use streamgrid_model::{Channels, Condition, satisfiable};
 use uuid::Uuid;
 
@@ -25,6 +28,7 @@ use crate::{
     log::{Expecting, ReaderId, Times},
 };
 use feed::{Drafted, Feed, Setting, draft_feeds};
+use hits::draft_hits;
 pub(crate) use pace::UNPACED;
 use pace::{Lap, Pacer};
 use pass::Pass;
@@ -64,6 +68,8 @@ pub struct Reader {
     pass: Option<Pass>,
     /// Frames come from memory and from the disk in turn, so that neither starves the other.
     disk_was_last: bool,
+    /// The log has kept from it some rows that it does not want.
+    dozing: bool,
     /// What the next frame says besides its spans.
     frame: Frame,
     sieve: Sieve,
@@ -74,13 +80,16 @@ impl Reader {
     pub fn new(log: SharedLog, scan: Arc<Scan>) -> Self {
         let (least, greatest) = scan.condition.bounds(scan.table.time);
         let pacer = Pacer::new(&scan);
+        // A row on which the filter fails is sent, whatever the condition says of it.
+        let groups = !scan.latest && !Filter::new(&scan.filter).can_fail();
         let (id, setting) = {
             let mut log = log.lock();
             let (own, on_disk) = (log.view.is_none(), log.directory.is_some());
-            (
-                log.add_reader(scan.subscriber),
-                Setting { own, on_disk, times: Times { least, greatest }, pace: pacer.pace(0) },
-            )
+            let id = log.add_reader(scan.subscriber);
+            if groups {
+                log.group.join(id, &scan.condition);
+            }
+            (id, Setting { own, on_disk, times: Times { least, greatest }, pace: pacer.pace(0) })
         };
         Self {
             log,
@@ -99,6 +108,7 @@ impl Reader {
             cold: Set::default(),
             pass: None,
             disk_was_last: false,
+            dozing: false,
             frame: Frame::default(),
         }
     }
@@ -165,11 +175,19 @@ impl Reader {
 
     /// Whether rows have been filtered out that the subscriber has not been told of.
     pub fn owes_progress(&self) -> bool {
-        self.sieve.owes_progress()
+        self.dozing || self.sieve.owes_progress()
+    }
+
+    /// How long it may owe that.
+    pub(crate) fn progress_delay(&self) -> Duration {
+        self.log.lock().progress_delay()
     }
 
     /// Has the next [`Self::read`] report all progress.
     pub fn report_progress(&mut self) {
+        if std::mem::take(&mut self.dozing) {
+            self.log.lock().inboxes[&self.id].rouse();
+        }
         self.sieve.report_progress();
     }
 
@@ -310,12 +328,27 @@ impl Reader {
                 .try_for_each(|leg| self.open(log, leg))?;
         }
         self.meet_fresh_tracks(log);
+        let roused;
+        (roused, self.dozing) = log.inboxes[&self.id].take_dues();
+        if roused {
+            self.sieve.report_progress();
+        }
+        let indexed = log.group.is_indexed(self.id);
         while !draft.is_full()
             && let Some(producer) = log.inboxes[&self.id].pop()
         {
             let Some(feeds) = self.feeds.get_mut(&producer) else { continue };
             let track = &mut log.tracks[&producer];
-            let drafted = draft_feeds(feeds, track, &log.blocks, self.setting, draft);
+            let drafted = if indexed {
+                let (lineages, blocks) = (&mut log.inboxes[&self.id].lineages, &log.blocks);
+                let (drafted, lineage) =
+                    draft_hits(feeds, lineages.take(producer), track, blocks, self.setting, draft);
+                lineage.into_iter().for_each(|lineage| lineages.put(producer, lineage));
+                drafted
+            } else {
+                draft_feeds(feeds, track, &log.blocks, self.setting, draft)
+            };
+            track.alert.insert(self.id);
             track.watchers.extend(feeds.iter().map(|feed| (self.id, feed.read)).min());
             if drafted == Drafted::Cold {
                 self.cold.insert(producer);

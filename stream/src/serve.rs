@@ -1,14 +1,11 @@
 //! Drives a [`Reader`].
 
-use std::{future::poll_fn, time::Duration};
+use std::future::poll_fn;
 
 use futures_util::{Stream, StreamExt, future::OptionFuture, stream};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{Commands, Frame, LinkError, Reader, disk::in_turn};
-
-/// How long progress over filtered rows may go unreported.
-const PROGRESS_DELAY: Duration = Duration::from_millis(200);
 
 /// The frames of one link. They end when the commands do, and nothing is read until it is asked for.
 pub fn serve(
@@ -48,7 +45,8 @@ impl<C: Stream<Item = Result<Commands, LinkError>> + Unpin> Link<C> {
             let frame;
             (self.reader, frame) = if on_disk { in_turn(read).await } else { read() }?;
             if self.reader.owes_progress() {
-                self.progress_due.get_or_insert_with(|| Instant::now() + PROGRESS_DELAY);
+                self.progress_due
+                    .get_or_insert_with(|| Instant::now() + self.reader.progress_delay());
             }
             if let Some(frame) = frame {
                 return Ok(Some((frame, self)));

@@ -51,6 +51,20 @@ impl Conjunction {
 }
 
 impl Constraint {
+    /// Whether one row satisfies it. A column that the batch lacks is NULL.
+    pub(super) fn holds(&self, batch: &Batch, row: usize) -> bool {
+        let column = batch.columns().get(self.column).filter(|column| !column.is_null(row));
+        let Some(column) = column else { return self.values.has_null() };
+        let cuts = self.values.cuts();
+        let n = match column.values() {
+            Values::BigInt(values) | Values::Timestamp(values) => values[row],
+            Values::Double(values) => ordinal_of_double(values[row]),
+            Values::Boolean(values) => values[row].into(),
+            Values::Text(dictionary, codes) => return has_text(cuts, dictionary.get(codes[row])),
+        };
+        has_ordinal(cuts, n)
+    }
+
     /// Keeps the selected rows that satisfy it, or those that do not.
     fn keep(&self, wanted: bool, batch: &Batch, selection: &mut Vec<u32>) {
         let column = &batch.columns()[self.column];
@@ -64,9 +78,7 @@ impl Constraint {
             Values::Double(values) => sieve.ordinals(cuts, |row| ordinal_of_double(values[row])),
             Values::Boolean(values) => sieve.ordinals(cuts, |row| values[row].into()),
             Values::Text(dictionary, codes) => {
-                let has = |text: &str| {
-                    is_inside(cuts, |cut| matches!(cut, Point::Text(cut) if **cut <= *text))
-                };
+                let has = |text: &str| has_text(cuts, text);
                 if sieve.selection.len() < dictionary.len() {
                     return sieve.run(|row| has(dictionary.get(codes[row])));
                 }
@@ -98,10 +110,7 @@ impl Sieve<'_> {
                 let n = ordinal(row);
                 (start <= n) & (n < end)
             }),
-            _ => self.run(|row| {
-                let n = ordinal(row);
-                is_inside(cuts, |cut| matches!(*cut, Point::Ordinal(cut) if cut <= n))
-            }),
+            _ => self.run(|row| has_ordinal(cuts, ordinal(row))),
         }
     }
 
@@ -116,8 +125,13 @@ impl Sieve<'_> {
     }
 }
 
-fn is_inside(cuts: &[Point], is_passed: impl FnMut(&Point) -> bool) -> bool {
-    cuts.partition_point(is_passed) % 2 == 1
+#[inline]
+fn has_ordinal(cuts: &[Point], n: i64) -> bool {
+    cuts.partition_point(|cut| matches!(*cut, Point::Ordinal(cut) if cut <= n)) % 2 == 1
+}
+
+fn has_text(cuts: &[Point], text: &str) -> bool {
+    cuts.partition_point(|cut| matches!(cut, Point::Text(cut) if **cut <= *text)) % 2 == 1
 }
 
 /// `Vec::retain` without a branch on the outcome, which the data makes hard to predict.

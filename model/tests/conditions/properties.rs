@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::RngExt;
-use streamgrid_model::{Channels, Condition, ConditionIndex, Expr, Value, satisfiable, sql};
+use streamgrid_model::{
+    Broad, Channels, Condition, ConditionIndex, Expr, GroupedFilter, Value, satisfiable, sql,
+};
 
 use crate::world::{World, compare, sample};
 
@@ -184,4 +186,55 @@ fn the_index_finds_what_a_scan_finds() {
             }
         }
     }
+}
+
+#[test]
+fn a_grouped_filter_finds_each_conditions_rows_or_names_the_broad_ones() {
+    let mut answered = 0;
+    for mut world in worlds(150, ALL) {
+        let count = world.rng.random_range(1..12);
+        let all: Vec<_> = (0..count).map(|_| world.condition()).collect();
+        let mut filter = GroupedFilter::new(all.iter().map(|(condition, ..)| condition));
+        for length in [1, 3, 9, 40] {
+            let rows = (0..length).map(|_| world.rng.random_range(0..world.rows.len() as u32));
+            let rows = Vec::from_iter(rows);
+            let wanted = all.iter().map(|(_, _, truth)| {
+                Vec::from_iter((0..length).filter(|&at| truth[rows[at as usize] as usize]))
+            });
+            let wanted = wanted.enumerate().filter(|(_, rows)| !rows.is_empty());
+            match filter.apply(&world.batch.take(&rows)) {
+                Ok(matches) => {
+                    let found = matches.iter().map(|(condition, rows)| (condition, rows.to_vec()));
+                    assert_eq!(BTreeMap::from_iter(found), BTreeMap::from_iter(wanted));
+                    answered += 1;
+                }
+                Err(Broad(conditions)) => assert!(!conditions.is_empty()),
+            }
+        }
+    }
+    assert!(answered > 400, "{answered}");
+}
+
+#[test]
+fn the_condition_around_others_holds_wherever_they_do() {
+    for mut world in worlds(100, ALL) {
+        let count = world.rng.random_range(1..12);
+        let all: Vec<_> = (0..count).map(|_| world.condition()).collect();
+        let around = Condition::around(all.iter().map(|(condition, ..)| condition));
+        let inside = world.kept(|batch, rows| around.retain(batch, rows));
+        assert!(!world.any(|row| !inside[row] && all.iter().any(|(_, _, truth)| truth[row])));
+    }
+}
+
+#[test]
+fn the_condition_around_many_is_small_and_keeps_the_widest_gaps() {
+    let table = crate::table();
+    let condition = |text: &str| Condition::covering(&sql::filter(text, &table).unwrap(), &table);
+    let ranges = (0..500).chain(9000..9500).map(|n| format!("m BETWEEN {n}0 AND {n}4"));
+    let sites = (0..300).map(|n| format!("site = 's{n}' AND x > {n}"));
+    let all = Vec::from_iter(ranges.chain(sites).map(|text| condition(&text)));
+    let around = Condition::around(&all);
+    assert!(all.iter().all(|each| each.entails(&around)));
+    assert!(around.count_cuts() <= 70, "{around:?}");
+    assert!(!around.overlaps(&condition("m BETWEEN 5000 AND 89999 AND site = 't'")));
 }

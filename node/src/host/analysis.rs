@@ -62,6 +62,9 @@ impl Host {
     async fn findings_of_scan(&self, scan: Uuid) -> Vec<Finding> {
         let handle = self.state.lock().subscribers.get(&scan).map(|it| it.handle.clone());
         let Some(handle) = handle else { return Vec::new() };
-        handle.counters().await.unwrap_or_default().findings
+        let (mut findings, logs) =
+            (handle.counters().await.unwrap_or_default().findings, self.state.lock().logs());
+        findings.extend(logs.iter().flat_map(|log| log.lock().findings(scan)));
+        findings
     }
 }

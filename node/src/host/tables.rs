@@ -94,6 +94,7 @@ impl Host {
             if trust.is_none() {
                 _ = opened.writer().lock().checkpoint(now());
             }
+            self.tune(opened.log());
             state.producers.insert(table.id, opened);
         }
         for subscriber in state.subscribers.values_mut().filter(|s| s.table.id == table.id) {

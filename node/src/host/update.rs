@@ -181,6 +181,7 @@ impl Host {
                 path.as_deref(),
                 self.clone(),
             )?;
+            self.tune(republisher.log());
             let subscriber = Subscriber {
                 table,
                 handle,

@@ -5,6 +5,9 @@ use std::{collections::VecDeque, task::Waker};
 use foldhash::HashSet;
 use uuid::Uuid;
 
+use super::lineage::Lineages;
+use crate::Set;
+
 pub(crate) type ReaderId = u64;
 
 /// Whether a reader waits for the node to hear of more producers.
@@ -15,6 +18,16 @@ pub(crate) enum Expecting {
     Producers,
     /// The node has heard from the registry since.
     News,
+}
+
+/// Where a reader is with the timer by which it reports the progress that has been deferred.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Timer {
+    #[default]
+    Off,
+    /// The reader has yet to set it.
+    Wanted,
+    Set,
 }
 
 /// The tracks that a reader has to look at. Each is listed once, which bounds the lists.
@@ -30,6 +43,14 @@ pub(crate) struct Inbox {
     /// First in, first out, so that a busy producer cannot starve the others.
     changed: VecDeque<Uuid>,
     listed: HashSet<Uuid>,
+    pub(crate) lineages: Lineages,
+    /// How many rows the grouped filter has found for it.
+    pub(super) hits: u64,
+    /// Tracks that have had only rows which the reader does not want.
+    deferred: Set<Uuid>,
+    timer: Timer,
+    /// The log wants the reader to report its progress.
+    roused: bool,
 }
 
 impl Inbox {
@@ -44,6 +65,31 @@ impl Inbox {
         self.wake();
     }
 
+    /// Notes a change that can wait. Only the first wakes the reader, for it to set its timer.
+    pub(super) fn defer(&mut self, producer: Uuid) {
+        if !self.listed.contains(&producer)
+            && self.deferred.insert(producer)
+            && self.timer == Timer::Off
+        {
+            self.timer = Timer::Wanted;
+            self.wake();
+        }
+    }
+
+    /// Has the reader look at what has been deferred, and report it.
+    pub(crate) fn rouse(&mut self) {
+        (self.timer, self.roused) = (Timer::Off, true);
+        std::mem::take(&mut self.deferred).into_iter().for_each(|producer| self.notify(producer));
+    }
+
+    /// Returns whether the reader has to report now, and whether it has to on its timer.
+    pub(crate) fn take_dues(&mut self) -> (bool, bool) {
+        if self.timer == Timer::Wanted {
+            self.timer = Timer::Set;
+        }
+        (std::mem::take(&mut self.roused), self.timer == Timer::Set)
+    }
+
     pub(crate) fn pop(&mut self) -> Option<Uuid> {
         let producer = self.changed.pop_front()?;
         self.listed.remove(&producer);
@@ -51,7 +97,10 @@ impl Inbox {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.changed.is_empty() && !self.cold && self.expecting != Expecting::News
+        self.changed.is_empty()
+            && !self.cold
+            && self.expecting != Expecting::News
+            && self.timer != Timer::Wanted
     }
 
     pub(crate) fn expect_producers(&mut self) {

@@ -6,6 +6,7 @@
 //!  expired   extents only     chunks, too      no rows
 //! ```
 
+mod ordinals;
 mod start;
 
 use std::{collections::VecDeque, sync::Arc};
@@ -13,7 +14,7 @@ use std::{collections::VecDeque, sync::Arc};
 use streamgrid_model::Timestamp;
 
 use super::{Blocks, Extent, ReaderId, Tally, Traffic, blocks::Place};
-use crate::{Map, Mark, Position, Producer, Span, SpanKind};
+use crate::{Map, Mark, Position, Producer, Set, Span, SpanKind};
 
 /// Rows that were appended together, or a gap.
 #[derive(Debug)]
@@ -25,6 +26,8 @@ pub(super) struct Chunk {
     /// That of the mark as of `last`.
     pub(super) reached: Timestamp,
     pub(super) content: Content,
+    /// That of the last row up to `last`.
+    pub(super) ordinal: u64,
     /// Its rows are on disk too, and are counted with their extent.
     pub(super) archived: bool,
 }
@@ -62,6 +65,8 @@ pub(crate) struct Track {
     pub(crate) status: Option<SpanKind>,
     /// Its readers, and how far each has got.
     pub(crate) watchers: Map<ReaderId, Position>,
+    /// Those of them that have not been told of a change since they last looked.
+    pub(crate) alert: Set<ReaderId>,
     pub(crate) extents: VecDeque<Extent>,
     /// When the last row up to `low` arrived, if this log had it.
     pub(crate) horizon: Option<Timestamp>,
@@ -92,6 +97,7 @@ impl Track {
             mark: Mark::NONE,
             status: None,
             watchers: Map::default(),
+            alert: Set::default(),
             extents: VecDeque::new(),
             horizon: None,
             dormant: false,
@@ -118,6 +124,13 @@ impl Track {
         if !self.extents.back_mut().is_some_and(|before| before.absorb(&extent)) {
             self.extents.push_back(extent);
         }
+    }
+
+    /// Whether a span says no more than that the producer's rows go on, in the same incarnation.
+    pub(super) fn is_continued_by(&self, span: &Span) -> bool {
+        (span.kind, self.status, self.stale) == (SpanKind::Rows, None, false)
+            && span.after == self.high
+            && span.through.incarnation == self.high.incarnation
     }
 
     pub(super) fn append(&mut self, span: &Span, chunk: Option<Chunk>) {
