@@ -1,5 +1,6 @@
 //! Streamgrid against its peers, on the same rows in the same run.
 
+mod adaptive;
 mod durable;
 mod failover;
 mod history;
@@ -56,6 +57,8 @@ enum Scenario {
     History,
     /// NEXMark's queries in the engine, on one core. The peer is DuckDB on one thread.
     Nexmark,
+    /// A costly filter and joins of three streams, with eddies. The peer is the best fixed order.
+    Adaptive,
 }
 
 #[tokio::main]
@@ -72,6 +75,10 @@ async fn main() -> Result<()> {
         Scenario::Nexmark => {
             ensure!(binary.is_none(), "nexmark runs the engine in this process, not in a binary");
             return nexmark::run(rows.unwrap_or(1_000_000), runs, json);
+        }
+        Scenario::Adaptive => {
+            ensure!(binary.is_none(), "adaptive runs the engine in this process, not in a binary");
+            return adaptive::run(rows.unwrap_or(300_000), runs, json);
         }
     };
     let binary = &match binary {
@@ -93,7 +100,7 @@ async fn main() -> Result<()> {
             Scenario::History => {
                 (history::peak(binary, rows).await?, history::peak(binary, rows / 10).await?)
             }
-            Scenario::Nexmark => unreachable!("it has a report of its own"),
+            Scenario::Nexmark | Scenario::Adaptive => unreachable!("it has a report of its own"),
         };
         report.add(ours, peer);
     }

@@ -41,7 +41,7 @@ impl Compiled {
         techniques: Techniques,
     ) -> Result<Self, Status> {
         let query = sql::query(text, schema)?;
-        let program = Program::new(&query, mode).map(|it| it.scheduled(techniques.scheduler));
+        let program = Program::with(&query, mode, techniques);
         let program = program.map_err(|refusal| Status::invalid_argument(refusal.to_string()))?;
         for source in program.sources() {
             schema.check_scan(&source.table, &source.filter)?;

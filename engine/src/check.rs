@@ -169,6 +169,11 @@ impl Set {
         set
     }
 
+    /// The length of the longest list that is searched.
+    pub(crate) fn len(&self) -> usize {
+        self.integers.len().max(self.ordinals.len()).max(self.texts.len())
+    }
+
     /// Keeps the selected rows that are in the set, or those that are not.
     fn retain(&self, inside: bool, values: &Values, selection: &mut Vec<u32>) {
         let keeps = |list: &[i64], n| list.binary_search(&n).is_ok() == inside;

@@ -4,9 +4,18 @@
 //! on which it is TRUE or, under a `NOT`, those on which it is FALSE. NULL is neither, so
 //! three-valued logic costs nothing, and each operand sees only the rows still undecided.
 
-use streamgrid_model::{Batch, Expr, Room, Value};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{EvalError, kernel, node::Node, pushdown::can_fail, selection::keep};
+use streamgrid_model::{Batch, Expr, Field, Room, Value};
+
+use crate::{
+    EvalError, Finding,
+    eddy::{Eddy, routing::Routing},
+    kernel,
+    node::Node,
+    pushdown::can_fail,
+    selection::keep,
+};
 
 /// Keeps the rows on which a condition is TRUE.
 ///
@@ -29,18 +38,47 @@ use crate::{EvalError, kernel, node::Node, pushdown::can_fail, selection::keep};
 pub struct Filter {
     condition: Node,
     can_fail: bool,
+    /// Shared with clones, so that one of them can report on another's work.
+    eddy: Option<Arc<Mutex<Eddy>>>,
 }
 
 impl Filter {
     /// A filter on a boolean expression.
     pub fn new(condition: &Expr) -> Self {
-        Self { condition: Node::new(condition, &|column| column), can_fail: can_fail(condition) }
+        Self::placed(condition, &|column| column)
+    }
+
+    /// One that learns in which order to try the conjuncts of a condition on these `fields`. It keeps
+    /// the same rows as any other, and fails on the same.
+    pub fn adaptive(condition: &Expr, fields: &[Field]) -> Self {
+        Self::routed(condition, fields, Routing::Observed)
+    }
+
+    pub(crate) fn routed(condition: &Expr, fields: &[Field], routing: Routing) -> Self {
+        let eddy = Eddy::new(condition, fields, routing).map(|eddy| Arc::new(Mutex::new(eddy)));
+        Self { eddy, ..Self::new(condition) }
     }
 
     /// A filter for batches of just these of the table's `columns`, which ascend.
     pub fn over(condition: &Expr, columns: &[usize]) -> Self {
-        let position = |column| columns.partition_point(|&other| other < column);
-        Self { condition: Node::new(condition, &position), can_fail: can_fail(condition) }
+        Self::placed(condition, &|column| columns.partition_point(|&other| other < column))
+    }
+
+    fn placed(condition: &Expr, position: &dyn Fn(usize) -> usize) -> Self {
+        Self {
+            condition: Node::new(condition, position),
+            can_fail: can_fail(condition),
+            eddy: None,
+        }
+    }
+
+    /// If it is [adaptive](Self::adaptive) and has a choice: its order, and the figures behind that.
+    pub fn finding(&self, name: &str) -> Option<Finding> {
+        Some(Finding { technique: "eddies", text: format!("{name}: {}", self.eddy()?.report()) })
+    }
+
+    fn eddy(&self) -> Option<MutexGuard<'_, Eddy>> {
+        Some(self.eddy.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Whether the condition is the constant TRUE.
@@ -57,7 +95,10 @@ impl Filter {
     ///
     /// Only selected rows are evaluated. After an error, `selection` means nothing.
     pub fn retain(&self, batch: &Batch, selection: &mut Vec<u32>) -> Result<(), EvalError> {
-        retain(&self.condition, true, batch, selection)
+        match self.eddy() {
+            Some(mut eddy) => eddy.retain(batch, selection),
+            None => retain(&self.condition, true, batch, selection),
+        }
     }
 
     /// Like [`Self::retain`], but also keeps the rows on which the condition fails, for an
@@ -77,7 +118,7 @@ impl Filter {
 }
 
 /// Keeps the selected rows on which `node` is `truth`.
-fn retain(
+pub(crate) fn retain(
     node: &Node,
     truth: bool,
     batch: &Batch,

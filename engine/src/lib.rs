@@ -11,6 +11,7 @@ mod aggregate;
 mod changes;
 mod check;
 mod choice;
+mod eddy;
 mod evaluator;
 mod filter;
 mod graph;

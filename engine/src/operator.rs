@@ -9,6 +9,7 @@ pub(crate) mod hop;
 pub(crate) mod join;
 pub(crate) mod lag;
 pub(crate) mod map;
+pub(crate) mod multiway;
 pub(crate) mod numbering;
 pub(crate) mod range;
 pub(crate) mod rank;

@@ -6,6 +6,7 @@ mod edge;
 mod group;
 mod join;
 mod join_condition;
+mod multiway;
 mod over;
 mod scan;
 mod set;
@@ -22,7 +23,7 @@ use streamgrid_model::{
 
 use self::{compile::Compiler, edge::Edge};
 pub(crate) use self::{scan::Access, summary::Inlet};
-use crate::{Scheduler, Summary, operator::Operator, optimise};
+use crate::{Scheduler, Summary, Techniques, eddy::routing::Routing, operator::Operator, optimise};
 
 /// How a query runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +128,22 @@ pub struct Program {
 impl Program {
     /// Chooses the operators for a query.
     pub fn new(query: &Query, mode: Mode) -> Result<Self, Refusal> {
+        Self::with(query, mode, Techniques::default())
+    }
+
+    /// The same, with only some techniques.
+    pub fn with(query: &Query, mode: Mode, techniques: Techniques) -> Result<Self, Refusal> {
+        let routing = if techniques.eddies { Routing::Observed } else { Routing::Fixed };
+        Ok(Self::routed(query, mode, routing)?.scheduled(techniques.scheduler))
+    }
+
+    /// For tests: one whose eddies take a new order at random for each batch.
+    #[doc(hidden)]
+    pub fn routed_at_random(query: &Query, mode: Mode, seed: u64) -> Result<Self, Refusal> {
+        Self::routed(query, mode, Routing::Random(seed))
+    }
+
+    fn routed(query: &Query, mode: Mode, routing: Routing) -> Result<Self, Refusal> {
         match mode {
             Mode::Once if query.lifetime.is_some() => return Err(Refusal::Lifetime),
             Mode::Once => {}
@@ -137,11 +154,12 @@ impl Program {
         }
         // The passes recurse through up to `MAX_OPERATORS` levels, with frames of several KiB. Only
         // the pages that they touch cost memory.
-        stacker::grow(32 << 20, || Self::compile(query, mode))
+        stacker::grow(32 << 20, || Self::compile(query, mode, routing))
     }
 
-    fn compile(query: &Query, mode: Mode) -> Result<Self, Refusal> {
+    fn compile(query: &Query, mode: Mode, routing: Routing) -> Result<Self, Refusal> {
         let (plan, mut compiler) = (optimise::plan(query, mode), Compiler::default());
+        compiler.routing = routing;
         let result = compiler.query(query, &plan, mode)?;
         let Compiler { steps, scans, sources, hint, inlet, .. } = compiler;
         let inlet = inlet.filter(|it| it.takes_all(&steps, &scans));

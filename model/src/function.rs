@@ -117,6 +117,15 @@ impl Function {
         self.0.is_strict
     }
 
+    /// Roughly how many nanoseconds a call takes, if its longest argument is a text of this many bytes.
+    pub fn cost(&self, bytes: f64) -> f64 {
+        match (&self.0.body, self.0.role) {
+            (Body::Double(_), _) => 8.0,
+            (_, Role::Regex) => 50.0 + 1.5 * bytes,
+            _ => 25.0 + 0.5 * bytes,
+        }
+    }
+
     pub(crate) fn role(&self) -> Role {
         self.0.role
     }

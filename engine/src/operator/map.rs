@@ -3,7 +3,9 @@
 use streamgrid_model::{Batch, EvalError, Expr, Field};
 
 use super::{Coupling, Operator, Outcome, Outlet};
-use crate::{Failure, Filter, Projection, QueryError, changes::Changes};
+use crate::{
+    Failure, Filter, Finding, Projection, QueryError, changes::Changes, eddy::routing::Routing,
+};
 
 /// Passes its inputs on: a scan, or a union that need not be ordered.
 pub(crate) struct Relay {
@@ -32,8 +34,9 @@ pub(crate) struct Select {
 }
 
 impl Select {
-    pub(crate) fn new(condition: &Expr, fields: &[Field]) -> Self {
-        Self { filter: Filter::new(condition), sql: condition.sql_over(fields).to_string() }
+    pub(crate) fn new(condition: &Expr, fields: &[Field], routing: Routing) -> Self {
+        let sql = condition.sql_over(fields).to_string();
+        Self { filter: Filter::routed(condition, fields, routing), sql }
     }
 
     /// The rows on which the condition is TRUE.
@@ -51,6 +54,10 @@ impl Operator for Select {
             none if none.is_empty() => Ok(()),
             some => outlet.emit(&changes.take(&some)),
         }
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        Vec::from_iter(self.filter.finding("filter"))
     }
 
     fn coupling(&self) -> Coupling {

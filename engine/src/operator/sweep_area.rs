@@ -3,27 +3,50 @@
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
+    hash::Hash,
     ops::RangeInclusive,
 };
 
 use super::Map;
 use crate::row::{self, Row};
 
+/// What an area keeps of a row: the row itself, or a SteM's number for it.
+pub(crate) trait Content: Default + Hash + Ord {
+    fn footprint(&self) -> usize;
+}
+
+impl Content for Row {
+    fn footprint(&self) -> usize {
+        row::footprint(self)
+    }
+}
+
+impl Content for u32 {
+    fn footprint(&self) -> usize {
+        8
+    }
+}
+
 /// A row as a join keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Element {
+pub(crate) struct Element<T = Row> {
     /// What must be equal in its partners.
     pub(crate) key: Row,
     /// The ordinal of the value that its partners' must be near.
     pub(crate) position: i64,
-    pub(crate) row: Row,
+    pub(crate) row: T,
     /// From when it is valid, where that is not known from the order of changes.
     pub(crate) since: i64,
 }
 
-impl Element {
+impl<T: Content> Element<T> {
+    /// One that no other with this key and position comes before.
+    fn first(key: &[u8], position: i64) -> Self {
+        Self { key: Row::from_slice(key), position, row: T::default(), since: i64::MIN }
+    }
+
     pub(crate) fn footprint(&self) -> usize {
-        row::footprint(&self.key) + row::footprint(&self.row) + 16 + size_of::<Tally>()
+        row::footprint(&self.key) + self.row.footprint() + 16 + size_of::<Tally>()
     }
 }
 
@@ -38,17 +61,17 @@ pub(crate) struct Tally {
 /// What a key costs in a hash area beside its rows.
 const BUCKET: usize = 192;
 
-pub(crate) struct SweepArea {
-    index: Index,
+pub(crate) struct SweepArea<T = Row> {
+    index: Index<T>,
     bytes: usize,
 }
 
-enum Index {
-    Hash(Map<Row, Map<(Row, i64), Tally>>),
-    Sorted(BTreeMap<Element, Tally>),
+enum Index<T> {
+    Hash(Map<Row, Map<(T, i64), Tally>>),
+    Sorted(BTreeMap<Element<T>, Tally>),
 }
 
-impl SweepArea {
+impl<T: Content> SweepArea<T> {
     /// An area that finds rows by key, and if it `is_sorted` by position too.
     pub(crate) fn new(is_sorted: bool) -> Self {
         let index =
@@ -56,7 +79,7 @@ impl SweepArea {
         Self { index, bytes: 0 }
     }
 
-    pub(crate) fn insert(&mut self, element: Element, partners: u64) {
+    pub(crate) fn insert(&mut self, element: Element<T>, partners: u64) {
         let footprint = element.footprint();
         let tally = match &mut self.index {
             Index::Sorted(elements) => elements.entry(element).or_default(),
@@ -71,7 +94,7 @@ impl SweepArea {
     }
 
     /// Takes out one copy, and tells how many partners it had.
-    pub(crate) fn remove(&mut self, element: Element) -> Option<u64> {
+    pub(crate) fn remove(&mut self, element: Element<T>) -> Option<u64> {
         let footprint = element.footprint();
         let take_one = |tally: &mut Tally| {
             tally.copies -= 1;
@@ -104,8 +127,35 @@ impl SweepArea {
         Some(left.partners)
     }
 
-    /// Visits each row with this key, and in a sorted area with one of these positions, with its `since`.
-    /// While the area is unchanged, the order is the same.
+    /// Visits each row with this key, and in a sorted area with one of these positions.
+    pub(crate) fn find<E>(
+        &self,
+        key: &[u8],
+        positions: &RangeInclusive<i64>,
+        mut visit: impl FnMut(&T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match &self.index {
+            Index::Hash(buckets) => {
+                buckets.get(key).into_iter().flatten().try_for_each(|((row, _), _)| visit(row))
+            }
+            Index::Sorted(elements) => {
+                let first = Element::first(key, *positions.start());
+                elements
+                    .range(&first..)
+                    .take_while(|(it, _)| it.key == first.key && it.position <= *positions.end())
+                    .try_for_each(|(it, _)| visit(&it.row))
+            }
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl SweepArea {
+    /// Like [`Self::find`], with each row's `since` and tally. While the area is unchanged, the order is
+    /// the same.
     pub(crate) fn query<E>(
         &mut self,
         key: &[u8],
@@ -119,8 +169,7 @@ impl SweepArea {
                 .flatten()
                 .try_for_each(|((row, since), tally)| visit(row, *since, tally)),
             Index::Sorted(elements) => {
-                let (key, position) = (Row::from_slice(key), *positions.start());
-                let first = Element { key, position, row: Row::new(), since: i64::MIN };
+                let first = Element::first(key, *positions.start());
                 elements
                     .range_mut(&first..)
                     .take_while(|(it, _)| it.key == first.key && it.position <= *positions.end())
@@ -144,9 +193,5 @@ impl SweepArea {
                 .into_iter()
                 .try_for_each(|(it, tally)| visit(&it.row, tally)),
         }
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        self.bytes
     }
 }

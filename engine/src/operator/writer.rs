@@ -73,8 +73,17 @@ impl Writer {
     #[inline]
     pub(crate) fn emit(&mut self, instant: i64, leaves: bool, outlet: &mut Outlet<'_>) -> Outcome {
         self.end(instant, leaves);
-        let is_full = self.instants.len() >= CHUNK || self.written >= CHUNK_BYTES;
-        if is_full { self.flush(outlet) } else { Ok(()) }
+        if self.is_full() { self.flush(outlet) } else { Ok(()) }
+    }
+
+    /// How many rows have been ended since the last batch.
+    pub(crate) fn len(&self) -> usize {
+        self.instants.len()
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.len() >= CHUNK || self.written >= CHUNK_BYTES
     }
 
     pub(crate) fn flush(&mut self, outlet: &mut Outlet<'_>) -> Outcome {

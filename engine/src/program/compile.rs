@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     descend,
+    eddy::routing::Routing,
     operator::{
         Deadline, Operator,
         backlog::Lateness,
@@ -38,6 +39,9 @@ pub(super) struct Compiler<'a> {
     pub(super) hint: Option<&'static str>,
     /// The last that was found.
     pub(super) inlet: Option<Inlet>,
+    pub(super) routing: Routing,
+    /// The whole plan.
+    pub(super) root: Option<&'a Plan>,
     /// Parts that are alike are computed once.
     compiled: Vec<(&'a Plan, Reading, Edge)>,
 }
@@ -45,6 +49,7 @@ pub(super) struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     /// The result of a query, whose plan has been optimised to `plan`.
     pub(super) fn query(&mut self, query: &Query, plan: &'a Plan, mode: Mode) -> Compiled {
+        self.root = Some(plan);
         let mut edge = self.plan(plan, Reading { mode, begin: Begin::Start })?;
         let count = |rows: u64| usize::try_from(rows).unwrap_or(usize::MAX);
         let limit =
@@ -109,13 +114,13 @@ impl<'a> Compiler<'a> {
     }
 
     /// Adds a step, and returns its index.
-    pub(super) fn add<T: Operator + 'static, const N: usize>(
+    pub(super) fn add<'e, T: Operator + 'static>(
         &mut self,
         label: impl Into<String>,
-        inputs: [(&Edge, Recall); N],
+        inputs: impl IntoIterator<Item = (&'e Edge, Recall)>,
         start: impl Fn() -> T + Send + Sync + 'static,
     ) -> usize {
-        let inputs = inputs.map(|(edge, recall)| (edge.step, recall)).into();
+        let inputs = inputs.into_iter().map(|(edge, recall)| (edge.step, recall)).collect();
         self.steps.push(Step {
             label: label.into(),
             inputs,
@@ -129,8 +134,9 @@ impl<'a> Compiler<'a> {
             return edge;
         }
         let label = format!("Filter {}", condition.sql_over(&edge.fields));
-        let select = Select::new(condition, &edge.fields);
-        Edge { step: self.add(label, [(&edge, Recall::Span(0))], move || select.clone()), ..edge }
+        let (condition, fields, routing) = (condition.clone(), edge.fields.clone(), self.routing);
+        let start = move || Select::new(&condition, &fields, routing);
+        Edge { step: self.add(label, [(&edge, Recall::Span(0))], start), ..edge }
     }
 
     pub(super) fn project(&mut self, edge: Edge, outputs: Vec<(Field, Expr)>) -> Edge {

@@ -14,6 +14,7 @@ use super::{
     window::{delay_of, is_known},
 };
 use crate::{
+    eddy::routing::Routing,
     operator::{
         Deadline,
         backlog::Lateness,
@@ -24,15 +25,16 @@ use crate::{
     optimise::all_of,
 };
 
-const UNBOUNDED: &str = "a join keeps every row of an input, so its memory only grows; give it windows \
+pub(super) const UNBOUNDED: &str = "a join keeps every row of an input, so its memory only grows; give it windows \
     or a band of time, or meet each row with the other table's state by FOR SYSTEM_TIME AS OF";
 
 /// How a join goes about its inputs.
-struct Method {
+#[derive(Clone, Copy)]
+pub(super) struct Method {
     name: &'static str,
-    keeps: [Keep; 2],
-    recalls: [Recall; 2],
-    is_ordered: bool,
+    pub(super) keeps: [Keep; 2],
+    pub(super) recalls: [Recall; 2],
+    pub(super) is_ordered: bool,
 }
 
 impl<'a> Compiler<'a> {
@@ -43,59 +45,16 @@ impl<'a> Compiler<'a> {
         on: &Expr,
         reading: Reading,
     ) -> Compiled {
+        if kind == JoinKind::Inner {
+            return self.inner_join(plan, on, reading);
+        }
         let condition = JoinCondition::new(on, &plan.fields, plan.inputs[0].fields.len());
-        let is_in_time =
-            |band: &Band| band.terms.data_type == DataType::Timestamp && band.is_closed();
-        let readings = match condition.bands.iter().any(is_in_time) {
-            true => [reading; 2],
-            false => readings(plan, reading),
-        };
+        let readings = readings_of(plan, &condition, reading);
         let inputs =
             [self.plan(&plan.inputs[0], readings[0])?, self.plan(&plan.inputs[1], readings[1])?];
-        let (is_outer, are_appended) = (kind.keeps(), inputs.iter().all(Edge::is_append_only));
-
-        let lookup = (0..2).find(|&side| readings[side] != reading && !is_outer[side]);
-        if let Some(lookup) = lookup.filter(|_| are_appended) {
-            let mut keeps = [Keep::Never; 2];
-            keeps[lookup] = Keep::WhileValid;
-            let method = Method {
-                name: "Lookup join",
-                keeps,
-                recalls: [Recall::Span(0); 2],
-                is_ordered: false,
-            };
-            let (last, order) = (inputs[1 - lookup].last, Order::Any);
-            let output = Edge { last, order, ..joined(inputs.clone(), kind) };
-            return Ok(self.add_join(inputs, kind, &condition, method, output));
-        }
-
-        let deadlines = [0, 1].map(|side| deadline(&inputs, side, &condition, is_outer[side]));
-        if are_appended && (0..2).all(|side| !is_outer[side] || deadlines[side].is_some()) {
-            let keeps = deadlines.map(|deadline| deadline.map_or(Keep::WhileValid, Keep::Until));
-            let waits = [0, 1].map(|side| match deadlines[side]? {
-                Deadline::After { column, delay } => Some(inputs[side].clock(column)?.wait(delay)),
-                Deadline::At(_) => None,
-            });
-            // Whether an outer row is alone is known only from all its partners.
-            let span = |side: usize| match is_outer[1 - side] {
-                true => waits[side]?.checked_add(waits[1 - side]?),
-                false => waits[side],
-            };
-            let recalls = [0, 1].map(|side| span(side).map_or(Recall::All, Recall::Span));
-            let waited = [0, 1].map(|side| match deadlines[side] {
-                Some(deadline) => inputs[side].clone().until(deadline),
-                None => inputs[side].clone().without_clocks(),
-            });
-            let method = Method { name: "Join", keeps, recalls, is_ordered: false };
-            return Ok(self.add_join(inputs, kind, &condition, method, joined(waited, kind)));
-        }
-
-        let recalls = inputs.each_ref().map(Edge::recall_of_valid);
-        let method =
-            Method { name: "Join", keeps: [Keep::WhileValid; 2], recalls, is_ordered: true };
-        let output = Edge { order: Order::Ordered, ..joined(inputs.clone(), kind).changing() };
+        let (method, output) = method(&inputs, kind, &condition, readings.map(|it| it != reading));
         let edge = self.add_join(inputs, kind, &condition, method, output);
-        Ok(if kind == JoinKind::Inner { edge } else { self.consolidate(edge) })
+        Ok(if method.is_ordered { self.consolidate(edge) } else { edge })
     }
 
     /// Both inputs are delayed alike, so that each left row comes when the right input is at its time.
@@ -129,7 +88,7 @@ impl<'a> Compiler<'a> {
         Ok(self.add_join([left, right], kind, &condition, method, output))
     }
 
-    fn add_join(
+    pub(super) fn add_join(
         &mut self,
         inputs: [Edge; 2],
         kind: JoinKind,
@@ -160,7 +119,8 @@ impl<'a> Compiler<'a> {
         let is_inside = kind != JoinKind::Inner && condition.residual != Expr::Literal(true.into());
         let shape = Shape {
             sides: [left_side, right_side],
-            residual: is_inside.then(|| Select::new(&condition.residual, &output.fields)),
+            residual: is_inside
+                .then(|| Select::new(&condition.residual, &output.fields, Routing::Fixed)),
             types: output.types(),
             is_ordered,
         };
@@ -170,8 +130,62 @@ impl<'a> Compiler<'a> {
     }
 }
 
+/// How to read the inputs. With a band of time between them, neither is a lookup.
+pub(super) fn readings_of(
+    plan: &Plan,
+    condition: &JoinCondition,
+    reading: Reading,
+) -> [Reading; 2] {
+    let is_in_time = |band: &Band| band.terms.data_type == DataType::Timestamp && band.is_closed();
+    if condition.bands.iter().any(is_in_time) { [reading; 2] } else { readings(plan, reading) }
+}
+
+/// How to join two inputs, of which one may be read as a lookup, and what that gives.
+pub(super) fn method(
+    inputs: &[Edge; 2],
+    kind: JoinKind,
+    condition: &JoinCondition,
+    lookups: [bool; 2],
+) -> (Method, Edge) {
+    let (is_outer, are_appended) = (kind.keeps(), inputs.iter().all(Edge::is_append_only));
+
+    let lookup = (0..2).find(|&side| lookups[side] && !is_outer[side]);
+    if let Some(lookup) = lookup.filter(|_| are_appended) {
+        let mut keeps = [Keep::Never; 2];
+        keeps[lookup] = Keep::WhileValid;
+        let method =
+            Method { name: "Lookup join", keeps, recalls: [Recall::Span(0); 2], is_ordered: false };
+        let (last, order) = (inputs[1 - lookup].last, Order::Any);
+        return (method, Edge { last, order, ..joined(inputs.clone(), kind) });
+    }
+
+    let deadlines = [0, 1].map(|side| deadline(inputs, side, condition, is_outer[side]));
+    if are_appended && (0..2).all(|side| !is_outer[side] || deadlines[side].is_some()) {
+        let keeps = deadlines.map(|deadline| deadline.map_or(Keep::WhileValid, Keep::Until));
+        let waits = [0, 1].map(|side| match deadlines[side]? {
+            Deadline::After { column, delay } => Some(inputs[side].clock(column)?.wait(delay)),
+            Deadline::At(_) => None,
+        });
+        // Whether an outer row is alone is known only from all its partners.
+        let span = |side: usize| match is_outer[1 - side] {
+            true => waits[side]?.checked_add(waits[1 - side]?),
+            false => waits[side],
+        };
+        let recalls = [0, 1].map(|side| span(side).map_or(Recall::All, Recall::Span));
+        let waited = [0, 1].map(|side| match deadlines[side] {
+            Some(deadline) => inputs[side].clone().until(deadline),
+            None => inputs[side].clone().without_clocks(),
+        });
+        return (Method { name: "Join", keeps, recalls, is_ordered: false }, joined(waited, kind));
+    }
+
+    let recalls = inputs.each_ref().map(Edge::recall_of_valid);
+    let method = Method { name: "Join", keeps: [Keep::WhileValid; 2], recalls, is_ordered: true };
+    (method, Edge { order: Order::Ordered, ..joined(inputs.clone(), kind).changing() })
+}
+
 /// Whether a join's state only grows with this input. That of a lookup table is meant to.
-fn keeps_for_ever(input: &Edge, keep: Keep, both: [Keep; 2]) -> bool {
+pub(super) fn keeps_for_ever(input: &Edge, keep: Keep, both: [Keep; 2]) -> bool {
     keep == Keep::WhileValid && input.is_append_only() && !both.contains(&Keep::Never)
 }
 
@@ -203,7 +217,7 @@ fn deadline(
 }
 
 /// The pairs of insertions. A side that can be NULL loses its clocks.
-fn joined([left, right]: [Edge; 2], kind: JoinKind) -> Edge {
+pub(super) fn joined([left, right]: [Edge; 2], kind: JoinKind) -> Edge {
     let [keeps_left, keeps_right] = kind.keeps();
     let left = if keeps_right { left.without_clocks() } else { left };
     let right = if keeps_left { right.without_clocks() } else { right };

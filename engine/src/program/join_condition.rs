@@ -5,7 +5,7 @@ use streamgrid_model::{Arithmetic, Comparison, DataType, Expr, Field, Value};
 use crate::optimise::{all_of, conjuncts, mirrored};
 
 /// Further than any two ordinals are apart.
-const FAR: i128 = 1 << 80;
+pub(super) const FAR: i128 = 1 << 80;
 
 /// A value of the left input and one of the right, each over its own input's columns.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,6 @@
 //! The operators, driven by SQL.
 
+mod eddies;
 mod functions;
 mod generate;
 mod graphs;

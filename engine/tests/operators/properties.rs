@@ -2,7 +2,9 @@
 
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 use streamgrid_engine::{Filter, Projection};
-use streamgrid_model::{Batch, BatchBuilder, Condition, DataType, Field, Pattern, Value, sql};
+use streamgrid_model::{
+    Batch, BatchBuilder, Condition, DataType, Expr, Field, Pattern, Value, sql,
+};
 
 use crate::{
     generate::{condition, expression, pattern, rows, table},
@@ -102,5 +104,29 @@ proptest! {
         for text in texts.into_iter().map(String::from_iter) {
             prop_assert_eq!(Pattern::new(&pattern).matches(&text), reference::like(&text, &pattern));
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 600,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn an_eddy_keeps_and_fails_on_the_rows_that_the_written_order_does(
+        conjuncts in vec(condition(), 2..5), rows in rows(),
+    ) {
+        let (expr, batch) = (Expr::And(conjuncts), batch(&rows));
+        let outcome = |filter: Filter| {
+            let [mut kept, mut admitted] = [0, 1].map(|_| Vec::from_iter(0..batch.len() as u32));
+            let outcome = filter.retain(&batch, &mut kept).map(|()| kept);
+            filter.admit(&batch, &mut admitted);
+            (outcome, admitted)
+        };
+        let adaptive = Filter::adaptive(&expr, &table().columns);
+        prop_assert_eq!(outcome(adaptive), outcome(Filter::new(&expr)));
     }
 }

@@ -3,6 +3,7 @@
 //! `STREAMGRID_SEEDS=0..100000` runs more of them than CI does.
 
 mod drive;
+mod joins;
 mod naive;
 mod queries;
 mod streams;

@@ -28,7 +28,7 @@ impl Dictionary {
     }
 
     /// All entries, end to end.
-    pub(crate) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         &self.text
     }
 

@@ -1,7 +1,7 @@
 //! Runs the cases in this process, where batches and the turns of producers can be chosen.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use streamgrid_engine::{Begin, Filter, Graph, Late, Mode, Program, Scheduler, Source};
+use streamgrid_engine::{Begin, Filter, Graph, Late, Mode, Program, Scheduler, Source, Techniques};
 use streamgrid_model::{BatchBuilder, Value, sql};
 
 use super::{
@@ -11,6 +11,7 @@ use super::{
 
 /// The most rows in a batch. Each also seeds the turns, and has the next of the schedulers.
 const BATCHES: [usize; 5] = [1, 2, 3, 16, 5000];
+const WITHOUT_EDDIES: [usize; 2] = [2, 16];
 
 const WEEK: i64 = 7 * 24 * 3600 * 1_000_000_000;
 
@@ -20,11 +21,13 @@ pub(super) fn check(suite: &Suite) {
         // Which size meets which scheduler differs from case to case.
         let schedulers = Scheduler::ALL.into_iter().cycle().skip(case.sql.len() % 4);
         BATCHES.into_iter().zip(schedulers).try_for_each(|(rows, scheduler)| {
-            let how = format!("by {rows}, {scheduler}");
-            let once = || Ok(lines(run(suite, &case.sql, Mode::Once, rows, scheduler)?));
+            let eddies = !WITHOUT_EDDIES.contains(&rows);
+            let techniques = Techniques { scheduler, eddies, ..Techniques::default() };
+            let how = format!("by {rows}, {scheduler}, eddies {eddies}");
+            let once = || Ok(lines(run(suite, &case.sql, Mode::Once, rows, techniques)?));
             answer::check_once(case, once).map_err(|it| format!("once, {how}: {it}"))?;
             if is_continuous(case) {
-                let results = run(suite, &case.sql, Mode::Continuous, rows, scheduler);
+                let results = run(suite, &case.sql, Mode::Continuous, rows, techniques);
                 check_continuous(suite, case, &results).map_err(|it| format!("{how}: {it}"))?;
                 if *first.get_or_insert_with(|| results.clone()) != results {
                     return Err(format!("{how}, the results or their order are not as by 1"));
@@ -41,7 +44,7 @@ pub(super) fn is_continuous(case: &Case) -> bool {
 
 /// What a subscription gives, in its order.
 pub(super) fn subscribe(suite: &Suite, sql: &str) -> Outcome {
-    run(suite, sql, Mode::Continuous, 100, Scheduler::default()).map(lines)
+    run(suite, sql, Mode::Continuous, 100, Techniques::default()).map(lines)
 }
 
 fn lines(results: Vec<(i64, String)>) -> Vec<String> {
@@ -80,11 +83,10 @@ fn run(
     sql: &str,
     mode: Mode,
     batch_rows: usize,
-    scheduler: Scheduler,
+    techniques: Techniques,
 ) -> Outcome<(i64, String)> {
     let query = sql::query(sql, &suite.schema).map_err(|error| error.to_string())?;
-    let program =
-        Program::new(&query, mode).map_err(|error| error.to_string())?.scheduled(scheduler);
+    let program = Program::with(&query, mode, techniques).map_err(|error| error.to_string())?;
     let sources = program.sources();
     let mut legs = Vec::new();
     for (source, Source { table, .. }) in sources.iter().enumerate() {
@@ -120,7 +122,11 @@ fn run(
             legs.retain(|leg| !leg.rows.is_empty());
         }
         let (batch, mut selection) = (batch.finish(), Vec::from_iter(0..producers.len() as u32));
-        Filter::new(filter).admit(&batch, &mut selection);
+        let filter = match techniques.eddies {
+            true => Filter::adaptive(filter, &table.columns),
+            false => Filter::new(filter),
+        };
+        filter.admit(&batch, &mut selection);
         let runs = selection.chunk_by(|&a, &b| producers[a as usize] == producers[b as usize]);
         let runs = Vec::from_iter(runs.map(|run| (producers[run[0] as usize], run.len())));
         graph.push(index, &batch.project(columns).take(&selection), &runs).map_err(failed)?;

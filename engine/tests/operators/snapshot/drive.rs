@@ -29,7 +29,12 @@ pub(super) struct Run<'a> {
     legs: Vec<Leg<'a>>,
     random: &'a mut StdRng,
     changes: Vec<Change>,
+    /// How far the watermark runs ahead of what is due.
+    haste: i64,
 }
+
+/// The changes, the late rows, and what was needed of each source on the way.
+pub(super) type Seen = (Vec<Change>, Late, Vec<i64>);
 
 impl<'a> Run<'a> {
     pub(super) fn new(program: &'a Program, streams: &'a Streams, random: &'a mut StdRng) -> Self {
@@ -45,7 +50,14 @@ impl<'a> Run<'a> {
                 }
             }));
         }
-        Self { program, graph: Graph::new(program, 1 << 26), legs, random, changes: Vec::new() }
+        Self {
+            program,
+            graph: Graph::new(program, 1 << 26),
+            legs,
+            random,
+            changes: Vec::new(),
+            haste: 0,
+        }
     }
 
     /// Drops most of the rows that are older than their source needs, and tells how many.
@@ -73,6 +85,17 @@ impl<'a> Run<'a> {
         self.changes
     }
 
+    /// Runs to the end, with rows up to `haste` late.
+    pub(super) fn hastily(mut self, haste: i64) -> Result<Seen, QueryError> {
+        self.haste = haste;
+        self.run(30)?;
+        let sources = 0..self.program.sources().len();
+        let needs = sources.map(|it| self.graph.needs_since(it)).collect();
+        self.graph.finish()?;
+        self.take();
+        Ok((self.changes, self.graph.take_late(), needs))
+    }
+
     fn run(&mut self, stop: i64) -> Result<(), QueryError> {
         for leg in 0..self.legs.len() {
             if self.program.sources()[self.legs[leg].source].begin == Begin::Lookup {
@@ -87,7 +110,7 @@ impl<'a> Run<'a> {
             let due = self.legs.iter().flat_map(|leg| &leg.rows);
             let earliest = due.filter_map(|row| time_of(row, Streams::TIME)).fold(stop, i64::min);
             if self.random.random_bool(eagerness) {
-                let watermark = earliest - self.random.random_range(0..2);
+                let watermark = earliest + self.haste - self.random.random_range(0..2);
                 self.advance(watermark)?;
             }
         }
