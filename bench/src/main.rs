@@ -59,6 +59,9 @@ enum Scenario {
     Nexmark,
     /// A costly filter and joins of three streams, with eddies. The peer is the best fixed order.
     Adaptive,
+    /// The engine under each scheduler, a light query beside heavy ones, and shedding. The ratio is that
+    /// of depth-first to the best of the others.
+    Schedulers,
 }
 
 #[tokio::main]
@@ -72,6 +75,13 @@ async fn main() -> Result<()> {
             ("failover-silent", Unit::Milliseconds, "the target".into(), 200_000)
         }
         Scenario::History => ("history", Unit::Mebibytes, "a tenth of the rows".into(), 50_000_000),
+        Scenario::Schedulers => {
+            ensure!(
+                binary.is_none(),
+                "schedulers runs the engine in this process, not in a binary"
+            );
+            return nexmark::schedulers::run(rows.unwrap_or(150_000), runs, json).await;
+        }
         Scenario::Nexmark => {
             ensure!(binary.is_none(), "nexmark runs the engine in this process, not in a binary");
             return nexmark::run(rows.unwrap_or(1_000_000), runs, json);
@@ -100,7 +110,9 @@ async fn main() -> Result<()> {
             Scenario::History => {
                 (history::peak(binary, rows).await?, history::peak(binary, rows / 10).await?)
             }
-            Scenario::Nexmark | Scenario::Adaptive => unreachable!("it has a report of its own"),
+            Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers => {
+                unreachable!("it has a report of its own")
+            }
         };
         report.add(ours, peer);
     }

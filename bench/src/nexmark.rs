@@ -5,6 +5,7 @@
 mod duckdb;
 mod events;
 mod queries;
+pub(crate) mod schedulers;
 mod standing;
 
 use std::{hint::black_box, time::Instant};
@@ -55,11 +56,8 @@ pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
 
 /// Fails unless the query's results add up to DuckDB's answer. Returns how many rows that has.
 fn check(query: &Query, schema: &Schema, slices: &[Slice], peer: &mut DuckDb) -> Result<u64> {
-    let (mut standing, mut results) = (Standing::new(query, schema)?, Vec::new());
-    for slice in slices {
-        standing.feed(slice, |batch| results.push(batch))?;
-    }
-    standing.finish(|batch| results.push(batch))?;
+    let mut standing = Standing::new(query, schema)?;
+    let results = standing.results(slices)?;
     peer.check(&query.for_duckdb(), standing.program(), &results)
 }
 

@@ -41,6 +41,10 @@ pub enum NoticeKind {
     Abandoned,
     /// A resumed query could not rebuild the very state that it had.
     Inexact,
+    /// A query with `on_low_memory` has given up state, so the results that follow are approximate.
+    Approximate,
+    /// The results that follow are no longer approximate.
+    Exact,
     /// A kind that is newer than this library.
     Other,
 }
@@ -67,6 +71,8 @@ pub(crate) fn decode_notice(notice: v1::Notice) -> Notice {
             v1::NoticeKind::Late => NoticeKind::Late,
             v1::NoticeKind::Abandoned => NoticeKind::Abandoned,
             v1::NoticeKind::Inexact => NoticeKind::Inexact,
+            v1::NoticeKind::Approximate => NoticeKind::Approximate,
+            v1::NoticeKind::Exact => NoticeKind::Exact,
             v1::NoticeKind::Unspecified => NoticeKind::Other,
         },
         publisher: notice.publisher,

@@ -26,7 +26,7 @@ use tokio::time::sleep;
 use tonic::Status;
 
 use crate::{
-    Compiled, Directory, Tap,
+    Compiled, Directory, Tap, accuracy,
     feed::Feed,
     input, known,
     opening::{Opening, Outset},
@@ -65,6 +65,7 @@ impl Continuous {
             let tables = sources.iter().map(|source| &*source.table);
             let Checkpoint { scans, mark, .. } =
                 Checkpoint::decode(&request.resume, query, tables)?;
+            accuracy::check_resumable(program, &mark)?;
             (scans.into_iter(), mark)
         };
         let (mut openings, mut cursors) = (Vec::new(), Vec::new());

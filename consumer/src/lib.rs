@@ -7,6 +7,7 @@
 //!  latest   (stored)  ──┘             └─▶ Graph (any other query) ───────┘    token for a subscription
 //! ```
 
+mod accuracy;
 mod compiled;
 mod continuous;
 mod feed;

@@ -7,6 +7,7 @@ mod multiset;
 mod packed;
 mod quantile;
 mod scalar;
+mod shed;
 mod state;
 
 use std::ops::Range;
@@ -48,6 +49,7 @@ pub(crate) struct Grouping {
     types: Vec<DataType>,
     /// Whether a group is given once for each of its rows.
     repeats: bool,
+    regime: Regime,
 }
 
 impl Grouping {
@@ -64,6 +66,7 @@ impl Grouping {
             functions: calls.iter().map(function).collect(),
             types: fields.map(|field| field.data_type).collect(),
             repeats: false,
+            regime,
         }
     }
 

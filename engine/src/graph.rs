@@ -6,7 +6,9 @@
 
 mod analysis;
 mod fjord;
+mod pressure;
 mod schedule;
+mod valve;
 mod vertex;
 
 use std::{
@@ -20,12 +22,13 @@ use std::{
 
 use streamgrid_model::{Batch, Column, ColumnBuilder, DataType, Values, plan::Lifetime};
 
-pub use self::schedule::Scheduler;
 pub(crate) use self::{fjord::Coupling, vertex::Outlet};
 use self::{
     fjord::Fjord,
+    pressure::{Pressure, SIP},
     vertex::{Context, Vertex},
 };
+pub use self::{pressure::Accuracy, schedule::Scheduler};
 use crate::{
     Allowance, Failure, Partials, Program,
     changes::{CHUNK, Changes, END, integers},
@@ -131,6 +134,7 @@ pub struct Graph {
     inlet: Option<Inlet>,
     context: Context,
     scheduler: Scheduler,
+    pressure: Pressure,
     can_change: bool,
     /// The watermark at which the query is over.
     end: i64,
@@ -149,6 +153,8 @@ impl Graph {
                 vertices[input].subscribe(index - input, side);
             }
         }
+        iter::zip(&mut vertices, pressure::valves(program))
+            .for_each(|(it, valve)| it.valve = valve);
         let entrances = iter::zip(program.sources(), &program.scans).map(|(source, &vertex)| {
             let table = &source.table;
             let types = source.columns.iter().map(|&it| table.columns[it].data_type).collect();
@@ -161,8 +167,9 @@ impl Graph {
             inputs: program.steps.iter().map(|step| step.inputs.clone()).collect(),
             entrances: entrances.collect(),
             inlet: program.inlet.clone(),
-            context: Context::new(memory.into(), program.mode),
+            context: Context::new(memory.into(), program),
             scheduler,
+            pressure: Pressure::default(),
             can_change: program.can_change(),
             end: program.last_instant().map_or(i64::MAX, |last| last + 1),
         };
@@ -216,7 +223,15 @@ impl Graph {
         }
         let changes = Changes::appended(Batch::new(batch.len(), columns), instants);
         let scan = entrance.vertex;
-        self.enter(scan, changes.len(), |scan, outlet| scan.push(0, &changes, outlet))
+        let sip = if self.context.overdraft_from.is_some() { SIP } else { changes.len() };
+        for start in (0..changes.len()).step_by(sip) {
+            let rows = start..changes.len().min(start + sip);
+            let part = (rows.len() < changes.len()).then(|| Changes::concat([(&changes, rows)]));
+            let part = part.as_ref().unwrap_or(&changes);
+            self.enter(scan, part.len(), |scan, outlet| scan.push(0, part, outlet))?;
+            self.heed_budget()?;
+        }
+        Ok(())
     }
 
     /// Has an operator work on so many `rows` from outside, and the others on all that it gives.
@@ -252,6 +267,7 @@ impl Graph {
         let horizons = self.vertices.iter().filter_map(|vertex| vertex.operator().horizon());
         let reached = horizons.filter(|&horizon| horizon > from).fold(to, i64::min);
         self.step(reached)?;
+        self.heed_budget()?;
         Ok(reached < to)
     }
 
@@ -266,7 +282,7 @@ impl Graph {
             let vertices = &mut self.vertices[index..];
             Outlet::visit(vertices, &mut self.context, 0, |it, outlet| it.advance(to, outlet))?;
         }
-        self.context.watermark = to;
+        (self.context.watermark, self.pressure.leaving) = (to, 0);
         Ok(())
     }
 
@@ -341,11 +357,6 @@ impl Graph {
     /// has nothing else to do.
     pub fn is_large(&self) -> bool {
         self.context.account.allowance.budget().is_some_and(|it| self.bytes() > it / LARGE)
-    }
-
-    /// Fails if others have grown, and left it less than it holds.
-    pub fn heed_budget(&mut self) -> Result<(), QueryError> {
-        self.context.check_memory()
     }
 }
 

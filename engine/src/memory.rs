@@ -6,6 +6,7 @@
 //! state (see [`relief`]). So growth is never refused to a query while a larger one is let be.
 
 mod ledger;
+pub(crate) mod relief;
 
 use std::sync::{
     Arc, Mutex, PoisonError,

@@ -20,13 +20,14 @@ pub(crate) mod sort;
 pub(crate) mod sweep_area;
 mod writer;
 
-use streamgrid_model::Batch;
+use streamgrid_model::{Batch, plan::Relief};
 pub(crate) use writer::Writer;
 
 pub(crate) use crate::graph::{Coupling, Outlet};
 use crate::{
     Finding, Partials, QueryError, Summary,
     changes::{Changes, after, integers},
+    memory::relief::{Cut, Lever},
 };
 
 pub(crate) type Outcome = Result<(), QueryError>;
@@ -71,6 +72,22 @@ pub(crate) trait Operator: Send {
     /// How it is joined to its inputs, where there are queues. Any will give the right result.
     fn coupling(&self) -> Coupling {
         Coupling::Push
+    }
+
+    /// How it can hold less in this way, if it can.
+    fn lever(&self, _relief: Relief) -> Option<Lever> {
+        None
+    }
+
+    /// Drops the state that its lever now leaves out, and takes back at the watermark what it has given of
+    /// that. This comes only between pushes and steps.
+    fn cut(&mut self, _cut: Cut, _outlet: &mut Outlet<'_>) -> Outcome {
+        Ok(())
+    }
+
+    /// The part of its memory that a cut of this kind bears on.
+    fn spare(&self, _relief: Relief) -> usize {
+        self.bytes()
     }
 
     /// What it has to tell `explain --analyze`, beside the figures that every operator has.

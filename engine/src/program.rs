@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use streamgrid_model::{
     Expr, Field, Table,
-    plan::{Lifetime, Query},
+    plan::{Lifetime, Query, Relief},
     sql::Select,
 };
 
@@ -60,6 +60,18 @@ pub enum Refusal {
         "{0} is not supported on rows that can be taken back, as those of a sliding window are"
     )]
     Changing(&'static str),
+    /// It may shed, but none of its operators can.
+    #[error(
+        "on_low_memory = 'shed' can do nothing for this query: it needs a GROUP BY or DISTINCT with \
+         a key, a join on equal values, or in a subscription a RANGE window"
+    )]
+    NothingToShed,
+    /// It may shrink its windows, but has none that can be.
+    #[error(
+        "on_low_memory = 'shrink' can do nothing for this query: it needs a subscription with a \
+         RANGE window that is at least twice its slide"
+    )]
+    NothingToShrink,
 }
 
 /// What a query reads of a table.
@@ -103,7 +115,7 @@ pub(crate) enum Recall {
 /// One operator of a program. Its inputs are earlier steps.
 pub(crate) struct Step {
     /// Empty if it is not worth drawing. It then has one input.
-    label: String,
+    pub(crate) label: String,
     pub(crate) inputs: Vec<(usize, Recall)>,
     pub(crate) start: Box<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
 }
@@ -123,6 +135,7 @@ pub struct Program {
     lifetime: Option<Lifetime>,
     hint: Option<&'static str>,
     pub(crate) scheduler: Scheduler,
+    pub(crate) relief: Option<Relief>,
 }
 
 impl Program {
@@ -162,7 +175,8 @@ impl Program {
         compiler.routing = routing;
         let result = compiler.query(query, &plan, mode)?;
         let Compiler { steps, scans, sources, hint, inlet, .. } = compiler;
-        let inlet = inlet.filter(|it| it.takes_all(&steps, &scans));
+        // Partials would bring back the groups that it sheds.
+        let inlet = inlet.filter(|it| query.relief.is_none() && it.takes_all(&steps, &scans));
         let summary = inlet.as_ref().map(|it| it.shape.reduced());
         let select = optimise::as_select(query);
         let (lifetime, scheduler) = (query.lifetime, Scheduler::default());
@@ -178,6 +192,7 @@ impl Program {
             lifetime,
             hint,
             scheduler,
+            relief: query.relief,
         })
     }
 
@@ -209,6 +224,11 @@ impl Program {
     /// Whether results can be taken back, and so carry `_op`.
     pub fn can_change(&self) -> bool {
         !self.result.is_append_only()
+    }
+
+    /// Whether it may give approximate results when it is short of memory. Its state is then its own.
+    pub fn may_degrade(&self) -> bool {
+        self.relief.is_some()
     }
 
     /// When a subscription to it ends.
@@ -250,7 +270,12 @@ impl Program {
             Some(Lifetime::Until(time)) => format!("Until {time}\n"),
             None => String::new(),
         };
-        lifetime + &draw::draw(&self.steps, notes)
+        let relief = match self.relief {
+            Some(Relief::Shed) => "On low memory, shed\n",
+            Some(Relief::Shrink) => "On low memory, shrink\n",
+            None => "",
+        };
+        lifetime + relief + &draw::draw(&self.steps, notes)
     }
 }
 

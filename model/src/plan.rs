@@ -36,6 +36,17 @@ pub struct Query {
     pub limit: Option<u64>,
     /// When a subscription to it ends.
     pub lifetime: Option<Lifetime>,
+    /// What it may do when it is short of memory, other than fail.
+    pub relief: Option<Relief>,
+}
+
+/// `WITH (on_low_memory = …)`: how a query trades exact results for memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relief {
+    /// `'shed'`: it keeps a sample of its groups or rows.
+    Shed,
+    /// `'shrink'`: it shortens its `RANGE` windows.
+    Shrink,
 }
 
 /// How long a query stands, in event time.

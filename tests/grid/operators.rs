@@ -7,8 +7,10 @@ mod backlog;
 mod functions;
 mod joins;
 mod limits;
+mod memory;
 mod once;
 mod resume;
+mod scheduling;
 mod windows;
 
 use streamgrid_model::Timestamp;

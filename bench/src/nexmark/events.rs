@@ -46,11 +46,16 @@ pub(super) fn schema() -> Result<Schema> {
 }
 
 pub(super) fn generate(schema: &Schema, events: u64) -> impl Iterator<Item = Slice> {
+    generate_by(schema, events, SLICE)
+}
+
+/// The same, with so many events in a `slice`.
+pub(super) fn generate_by(schema: &Schema, events: u64, slice: u64) -> impl Iterator<Item = Slice> {
     let mut generator =
         EventGenerator::new(NexmarkConfig { base_time: START, ..Default::default() });
     let mut tables = Vec::from_iter(schema.iter().map(|table| BatchBuilder::new(table.types())));
-    (0..events).step_by(SLICE as usize).map(move |first| {
-        for event in generator.by_ref().take(SLICE.min(events - first) as usize) {
+    (0..events).step_by(slice as usize).map(move |first| {
+        for event in generator.by_ref().take(slice.min(events - first) as usize) {
             push(&mut tables, &event);
         }
         let batches = tables.iter_mut().map(BatchBuilder::finish).collect();

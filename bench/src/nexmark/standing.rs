@@ -1,7 +1,7 @@
 //! One continuous query, with the work that its legs would do.
 
 use anyhow::{Context, Result, ensure};
-use streamgrid_engine::{Filter, Graph, Late, Mode, Program};
+use streamgrid_engine::{Filter, Graph, Late, Mode, Program, Scheduler};
 use streamgrid_model::{Batch, Schema, sql};
 
 use super::{events::Slice, queries::Query};
@@ -16,13 +16,17 @@ pub(super) struct Standing {
 
 impl Standing {
     pub(super) fn new(query: &Query, schema: &Schema) -> Result<Self> {
-        let program = Program::new(&sql::query(query.sql, schema)?, Mode::Continuous)?;
+        Self::with(query.sql, schema, Scheduler::default(), usize::MAX)
+    }
+
+    pub(super) fn with(sql: &str, schema: &Schema, by: Scheduler, memory: usize) -> Result<Self> {
+        let program = Program::new(&sql::query(sql, schema)?, Mode::Continuous)?.scheduled(by);
         let legs = program.sources().iter().map(|source| {
             let table = schema.iter().position(|table| *table == source.table);
             Ok((table.context("a source has no table")?, Filter::new(&source.filter)))
         });
         let legs = legs.collect::<Result<_>>()?;
-        Ok(Self { graph: Graph::new(&program, usize::MAX), program, legs, peak_bytes: 0 })
+        Ok(Self { graph: Graph::new(&program, memory), program, legs, peak_bytes: 0 })
     }
 
     pub(super) fn program(&self) -> &Program {
@@ -32,6 +36,18 @@ impl Standing {
     /// The most that has counted against the query's memory limit.
     pub(super) fn peak_bytes(&self) -> usize {
         self.peak_bytes
+    }
+
+    pub(super) fn is_approximate(&self) -> bool {
+        self.graph.is_approximate()
+    }
+
+    /// All its results, if these are all the events.
+    pub(super) fn results(&mut self, slices: &[Slice]) -> Result<Vec<Batch>> {
+        let mut results = Vec::new();
+        slices.iter().try_for_each(|slice| self.feed(slice, |batch| results.push(batch)))?;
+        self.finish(|batch| results.push(batch))?;
+        Ok(results)
     }
 
     /// Gives all the results that these events make due.

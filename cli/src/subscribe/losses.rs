@@ -22,7 +22,8 @@ impl Losses {
             | NoticeKind::Away
             | NoticeKind::Late
             | NoticeKind::Abandoned
-            | NoticeKind::Inexact => self.gap = true,
+            | NoticeKind::Inexact
+            | NoticeKind::Approximate => self.gap = true,
             NoticeKind::Stalled => _ = self.stalled.insert(publisher),
             NoticeKind::Resumed => _ = self.stalled.remove(&publisher),
             _ => {}

@@ -17,7 +17,7 @@ use super::{
     trail::Trail,
 };
 use crate::{
-    Analysis, Compiled, input,
+    Analysis, Compiled, accuracy, input,
     message::Body,
     opening::Opening,
     token::{Journal, Mark, Place, Positions},
@@ -115,6 +115,10 @@ impl Intake {
         end.instant().into_iter().for_each(|end| intake.graph.end_at(end));
         intake.warn_if(mark.expired, EXPIRED);
         intake.warn_if(mark.disordered, DISORDERED);
+        if mark.approximate {
+            intake.graph.presume_approximate(mark.watermark);
+            intake.notices.push_back(accuracy::resumed());
+        }
         intake
     }
 
@@ -165,7 +169,12 @@ impl Intake {
 
     /// The next results, of which there are none until the next tick if it returns none.
     pub(super) fn take(&mut self) -> Result<Option<Output>, Status> {
-        self.next_output().map_err(|error| ended(error, self.memory, Mode::Continuous))
+        let was_replaying = self.is_replaying();
+        let output = self.next_output();
+        if was_replaying && self.graph.is_approximate() && self.program.can_change() {
+            return Err(accuracy::cut_in_replay());
+        }
+        output.map_err(|error| ended(error, self.memory, Mode::Continuous))
     }
 
     /// The instants before this have all been taken.
@@ -203,6 +212,7 @@ impl Intake {
 
     /// Has the checkpoint take in what has been read. Its mark must say what has been sent.
     pub(super) fn commit(&mut self, journal: &mut Journal) {
+        journal.mark.approximate = self.graph.is_approximate();
         // The results so far are those of the rows that the checkpoint had already.
         if self.is_replaying() {
             return;
@@ -273,6 +283,8 @@ impl Intake {
 
     fn next_output(&mut self) -> Result<Option<Output>, QueryError> {
         loop {
+            self.graph.heed_budget()?;
+            self.notices.extend(self.graph.take_accuracy().map(Body::from));
             if let Some(output) = self.graph.take() {
                 return Ok(Some(output));
             }
@@ -280,7 +292,6 @@ impl Intake {
                 self.is_short = self.graph.advance(self.watermark)?;
                 continue;
             }
-            self.graph.heed_budget()?;
             self.count_late();
             let Some((held, watermark)) = self.rejoining.take() else { return Ok(None) };
             held.iter().try_for_each(|part| self.push(part))?;

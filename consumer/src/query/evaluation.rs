@@ -29,7 +29,7 @@ enum Input {
 }
 
 enum Next {
-    Rows(Body),
+    Message(Body),
     Read,
     End,
 }
@@ -75,7 +75,7 @@ impl Evaluation {
                 return Ok(Some(notice.into()));
             }
             input = match self.worker.step(move |it| it.next(input)).await? {
-                Next::Rows(rows) => return Ok(Some(rows)),
+                Next::Message(body) => return Ok(Some(body)),
                 Next::Read | Next::End if !self.notices.is_empty() => None,
                 Next::Read => Some(self.read().await?),
                 Next::End => return Ok(None),
@@ -110,7 +110,10 @@ impl Computation {
         }
         loop {
             if let Some((rows, _)) = self.outgoing.next(usize::MAX, self.encoding)? {
-                return Ok(Next::Rows(rows));
+                return Ok(Next::Message(rows));
+            }
+            if let Some(accuracy) = graph.take_accuracy() {
+                return Ok(Next::Message(accuracy.into()));
             }
             match graph.take() {
                 Some(output) => self.outgoing = Parcels::new(output.batch, 0),

@@ -48,6 +48,9 @@ pub(crate) struct Mark {
     /// The state depends on when some rows came, which a replay cannot repeat.
     #[prost(bool, tag = "7")]
     pub(crate) disordered: bool,
+    /// State has been given up to save memory, and results still show it.
+    #[prost(bool, tag = "15")]
+    pub(crate) approximate: bool,
 }
 
 impl Mark {

@@ -57,6 +57,9 @@ impl Graph {
         if let Some(budget) = self.context.account.allowance.budget() {
             let _ = write!(text, ", in a budget of {}", size(budget));
         }
+        if self.is_approximate() {
+            let _ = write!(text, "; approximate: {}", self.measures());
+        }
         text
     }
 

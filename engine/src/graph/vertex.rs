@@ -2,9 +2,9 @@
 
 use std::{collections::VecDeque, mem, time::Duration};
 
-use super::{Interrupter, Late, QueryError, Timekeeper, fjord::Fjord};
+use super::{Interrupter, Late, QueryError, Timekeeper, fjord::Fjord, valve::Valve};
 use crate::{
-    Allowance, Mode,
+    Allowance, Mode, Program,
     changes::Changes,
     descend,
     memory::Account,
@@ -14,6 +14,9 @@ use crate::{
 /// How long a row counts as taking, where a time is needed and there is no clock.
 const NOMINAL_NANOS: u64 = 100;
 
+/// How far a graph that can give up state may outgrow its share before it is at rest and can do that.
+const OVERDRAFT: usize = 32 << 20;
+
 /// What the operators of a graph share.
 pub(crate) struct Context {
     /// During a step, the watermark before it.
@@ -21,6 +24,8 @@ pub(crate) struct Context {
     pub(crate) late: Late,
     pub(crate) bytes: usize,
     pub(super) account: Account,
+    /// If it can give up state, what it held when it last could.
+    pub(super) overdraft_from: Option<usize>,
     pub(crate) interrupter: Interrupter,
     /// The pull queue that the graph's caller reads.
     pub(crate) results: VecDeque<Changes>,
@@ -37,15 +42,16 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(super) fn new(memory: Allowance, mode: Mode) -> Self {
+    pub(super) fn new(memory: Allowance, program: &Program) -> Self {
         Self {
             watermark: i64::MIN,
             late: Late::default(),
             bytes: 0,
             account: Account::new(memory),
+            overdraft_from: program.may_degrade().then_some(0),
             interrupter: Interrupter::default(),
             results: VecDeque::new(),
-            is_once: mode == Mode::Once,
+            is_once: program.mode == Mode::Once,
             is_complete: false,
             timekeeper: None,
             ready: VecDeque::new(),
@@ -56,7 +62,13 @@ impl Context {
 
     pub(super) fn check_memory(&mut self) -> Outcome {
         let share = self.account.hold(self.bytes);
-        if self.bytes > share { Err(self.account.close(share)) } else { Ok(()) }
+        let cap = self.account.allowance.cap();
+        let overdrawn = |from: usize| from.clamp(share, cap).saturating_add(OVERDRAFT);
+        if self.bytes > self.overdraft_from.map_or(share, overdrawn) {
+            Err(self.account.close(share))
+        } else {
+            Ok(())
+        }
     }
 
     /// By the caller's clock, or else by the work done.
@@ -88,12 +100,21 @@ pub(crate) struct Vertex {
     subscribers: Vec<(usize, usize)>,
     /// If it heads a virtual node that others feed.
     pub(super) queue: Option<Fjord>,
+    /// If it may give up state.
+    pub(super) valve: Option<Valve>,
     pub(super) figures: Figures,
 }
 
 impl Vertex {
     pub(super) fn new(index: usize, operator: Box<dyn Operator>, queue: Option<Fjord>) -> Self {
-        Self { index, operator, subscribers: Vec::new(), queue, figures: Figures::default() }
+        Self {
+            index,
+            operator,
+            subscribers: Vec::new(),
+            queue,
+            valve: None,
+            figures: Figures::default(),
+        }
     }
 
     pub(super) fn subscribe(&mut self, distance: usize, side: usize) {
@@ -102,6 +123,11 @@ impl Vertex {
 
     pub(super) fn operator(&self) -> &dyn Operator {
         &*self.operator
+    }
+
+    /// The memory that its valve bears on.
+    pub(super) fn spare(&self) -> usize {
+        self.valve.as_ref().map_or(0, |valve| self.operator.spare(valve.cut.relief))
     }
 
     pub(super) fn has_input(&self) -> bool {
@@ -162,7 +188,16 @@ impl Outlet<'_> {
             return Ok(());
         };
         context.bytes -= changes.bytes();
-        Self::visit(vertices, context, changes.len(), |it, outlet| it.push(side, &changes, outlet))
+        Self::feed(vertices, context, side, &changes)
+    }
+
+    /// Has the first of `vertices` take in changes now, or those that pass its valve.
+    fn feed(vertices: &mut [Vertex], context: &mut Context, side: usize, all: &Changes) -> Outcome {
+        let some = vertices[0].valve.as_mut().and_then(|valve| valve.admit(side, all));
+        let changes = some.as_ref().unwrap_or(all);
+        Self::visit(vertices, context, all.len(), |operator, outlet| {
+            if changes.is_empty() { Ok(()) } else { operator.push(side, changes, outlet) }
+        })
     }
 
     /// Passes changes to the subscribers. Those of the last operator are the query's result.
@@ -192,8 +227,7 @@ impl Outlet<'_> {
             Self::serve(vertices, context)?;
         }
         let Some(queue) = &mut vertices[0].queue else {
-            let rows = changes.len();
-            return Self::visit(vertices, context, rows, |it, out| it.push(side, changes, out));
+            return Self::feed(vertices, context, side, changes);
         };
         queue.enqueue(side, changes.clone());
         context.bytes += changes.bytes();

@@ -80,6 +80,19 @@ impl Backlog {
         released.ordered()
     }
 
+    /// Takes out the changes that are `unwanted`, ordered, and frees all that has been released.
+    pub(crate) fn extract(&mut self, mut unwanted: impl FnMut(&Changes, usize) -> bool) -> Changes {
+        let mut parts = Vec::new();
+        for (changes, start) in std::mem::take(self).batches.into_values() {
+            let rows = start as u32..changes.len() as u32;
+            let (gone, kept): (Vec<_>, Vec<_>) =
+                rows.partition(|&row| unwanted(&changes, row as usize));
+            self.hold(changes.take(&kept));
+            parts.push(changes.take(&gone));
+        }
+        Changes::concat(parts.iter().map(|part| (part, 0..part.len()))).ordered()
+    }
+
     /// If more than a few chunks are held, the last instant of the first few.
     pub(crate) fn horizon(&self) -> Option<i64> {
         let (mut rows, mut last) = (0, i64::MIN);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Deadline, Operator, Outcome, Outlet, Writer};
+use super::{Cut, Deadline, Lever, Operator, Outcome, Outlet, Relief, Writer};
 use crate::{
     aggregate::{Grouping, Groups},
     changes::Changes,
@@ -64,5 +64,15 @@ impl Operator for Closing {
 
     fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    fn lever(&self, relief: Relief) -> Option<Lever> {
+        self.grouping.lever(relief)
+    }
+
+    fn cut(&mut self, cut: Cut, _: &mut Outlet<'_>) -> Outcome {
+        self.open.values_mut().for_each(|groups| groups.shed(&self.grouping, cut));
+        self.bytes = self.open.values().map(Groups::bytes).sum();
+        Ok(())
     }
 }

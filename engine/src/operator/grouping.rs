@@ -4,7 +4,7 @@ use std::mem;
 
 use streamgrid_model::Value;
 
-use super::{Operator, Outcome, Outlet, Writer};
+use super::{Cut, Lever, Operator, Outcome, Outlet, Relief, Writer};
 use crate::{
     aggregate::{Grouping, Groups},
     changes::Changes,
@@ -117,6 +117,32 @@ impl Operator for Changing {
 
     fn bytes(&self) -> usize {
         self.groups.bytes() + self.bytes
+    }
+
+    fn lever(&self, relief: Relief) -> Option<Lever> {
+        self.grouping.lever(relief)
+    }
+
+    fn cut(&mut self, cut: Cut, outlet: &mut Outlet<'_>) -> Outcome {
+        debug_assert!(self.touched.is_empty());
+        self.instant = outlet.watermark();
+        for group in (0..self.groups.len()).rev() {
+            if cut.keeps(self.groups.key(group)) {
+                continue;
+            }
+            let Standing { results, .. } = &self.standing[group];
+            self.bytes -= footprint(results);
+            // Without calls, its results are known never to be taken back.
+            if !results.is_empty() {
+                self.write(group, true, outlet)?;
+            }
+            self.groups.swap_remove(&self.grouping, group);
+            self.standing.swap_remove(group);
+            outlet.charge(self.bytes())?;
+        }
+        self.groups.shrink_to_fit();
+        self.standing.shrink_to_fit();
+        self.writer.flush(outlet)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use streamgrid_model::{Column, EvalError, Timestamp, Values};
 
-use super::{Coupling, Operator, Outcome, Outlet, Writer, blocks::Blocks};
+use super::{Coupling, Cut, Lever, Operator, Outcome, Outlet, Relief, Writer, blocks::Blocks};
 use crate::{
     Failure, Partials, QueryError, Summary,
     aggregate::{Grouping, Groups},
@@ -224,5 +224,17 @@ impl Operator for Panes {
 
     fn bytes(&self) -> usize {
         self.bytes + self.blocks.as_ref().map_or(0, Blocks::bytes)
+    }
+
+    fn lever(&self, relief: Relief) -> Option<Lever> {
+        self.grouping.lever(relief)
+    }
+
+    fn cut(&mut self, cut: Cut, _: &mut Outlet<'_>) -> Outcome {
+        self.panes.values_mut().for_each(|pane| pane.shed(&self.grouping, cut));
+        self.bytes = self.panes.values().map(Groups::bytes).sum();
+        // They are merged anew from the panes.
+        self.blocks.iter_mut().for_each(|blocks| *blocks = Blocks::default());
+        Ok(())
     }
 }

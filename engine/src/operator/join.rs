@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
 use streamgrid_model::DataType;
 
 use super::{
-    Deadline, Operator, Outcome, Outlet, Writer,
+    Cut, Deadline, Lever, Operator, Outcome, Outlet, Relief, Writer,
     backlog::Interleaving,
     map::Select,
     sweep_area::{Element, SweepArea},
@@ -280,5 +280,20 @@ impl Operator for Join {
 
     fn horizon(&self) -> Option<i64> {
         self.inputs.as_ref()?.horizon()
+    }
+
+    fn lever(&self, relief: Relief) -> Option<Lever> {
+        let [left, right] = &self.state.sides;
+        // A lookup table is not read again, and rows that can be taken back are shed where they enter.
+        let can_shed = self.inputs.is_none() && ![left.keep, right.keep].contains(&Keep::Never);
+        Lever::shedding(relief, "keys", &[&left.keys, &right.keys]).filter(|_| can_shed)
+    }
+
+    fn cut(&mut self, cut: Cut, _: &mut Outlet<'_>) -> Outcome {
+        let State { areas, agenda, agenda_bytes, .. } = &mut self.state;
+        areas.iter_mut().for_each(|area| area.retain(|key| cut.keeps(key)));
+        agenda.retain(|Reverse((.., element))| cut.keeps(&element.key));
+        *agenda_bytes = agenda.iter().map(|Reverse((.., element))| element.footprint()).sum();
+        Ok(())
     }
 }

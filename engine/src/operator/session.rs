@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use streamgrid_model::{EvalError, Timestamp};
 
-use super::{Map, Oldest, Operator, Outcome, Outlet, Writer};
+use super::{Cut, Lever, Map, Oldest, Operator, Outcome, Outlet, Relief, Writer};
 use crate::{
     Failure,
     aggregate::{Grouping, Groups},
@@ -113,5 +113,18 @@ impl Operator for Sessions {
 
     fn oldest(&self) -> i64 {
         self.oldest.instant
+    }
+
+    fn lever(&self, relief: Relief) -> Option<Lever> {
+        Lever::shedding(relief, "sessions", &[&self.gap.partition])
+    }
+
+    fn cut(&mut self, cut: Cut, _: &mut Outlet<'_>) -> Outcome {
+        self.agenda.retain(|Reverse((_, key))| cut.keeps(key));
+        self.open.retain(|key, _| cut.keeps(key));
+        self.open.shrink_to_fit();
+        let sizes = self.open.iter().map(|(key, it)| 2 * row::footprint(key) + it.groups.bytes());
+        self.bytes = sizes.sum();
+        Ok(())
     }
 }

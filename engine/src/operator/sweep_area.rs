@@ -178,6 +178,25 @@ impl SweepArea {
         }
     }
 
+    /// Drops the rows whose key is not `wanted`.
+    pub(crate) fn retain(&mut self, wanted: impl Fn(&[u8]) -> bool) {
+        match &mut self.index {
+            Index::Hash(buckets) => {
+                for (key, bucket) in buckets.extract_if(.., |key, _| !wanted(key)) {
+                    let element =
+                        |(row, since)| Element { key: key.clone(), position: 0, row, since };
+                    let rows = bucket.into_keys().map(|it| element(it).footprint());
+                    self.bytes -= BUCKET + rows.sum::<usize>();
+                }
+                buckets.shrink_to_fit();
+            }
+            Index::Sorted(elements) => {
+                let dropped = elements.extract_if(.., |element, _| !wanted(&element.key));
+                self.bytes -= dropped.map(|(element, _)| element.footprint()).sum::<usize>();
+            }
+        }
+    }
+
     /// Empties the area, and visits what it held.
     pub(crate) fn drain<E>(
         &mut self,

@@ -2,7 +2,7 @@
 
 use streamgrid_model::{
     Expr, Field,
-    plan::{self, Plan, Query, SortKey},
+    plan::{self, Plan, Query, Relief, SortKey},
 };
 
 use super::{
@@ -42,6 +42,7 @@ pub(super) struct Compiler<'a> {
     pub(super) routing: Routing,
     /// The whole plan.
     pub(super) root: Option<&'a Plan>,
+    pub(super) relief: Option<Relief>,
     /// Parts that are alike are computed once.
     compiled: Vec<(&'a Plan, Reading, Edge)>,
 }
@@ -50,6 +51,7 @@ impl<'a> Compiler<'a> {
     /// The result of a query, whose plan has been optimised to `plan`.
     pub(super) fn query(&mut self, query: &Query, plan: &'a Plan, mode: Mode) -> Compiled {
         self.root = Some(plan);
+        self.relief = query.relief;
         let mut edge = self.plan(plan, Reading { mode, begin: Begin::Start })?;
         let count = |rows: u64| usize::try_from(rows).unwrap_or(usize::MAX);
         let limit =
@@ -68,6 +70,14 @@ impl<'a> Compiler<'a> {
                 if query.offset > 0 { format!(" after {}", query.offset) } else { "".into() };
             edge.step =
                 self.add(format!("Limit {take}{skip}"), [(&edge, Recall::All)], move || limit);
+        }
+        if let Some(relief) = query.relief
+            && self.steps.iter().all(|step| (step.start)().lever(relief).is_none())
+        {
+            return Err(match relief {
+                Relief::Shed => Refusal::NothingToShed,
+                Relief::Shrink => Refusal::NothingToShrink,
+            });
         }
         Ok(if mode == Mode::Once { edge } else { self.consolidate(edge) })
     }

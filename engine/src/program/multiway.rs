@@ -9,7 +9,7 @@ mod wiring;
 
 use streamgrid_model::{
     Expr, Field,
-    plan::{JoinKind, Operator, Plan},
+    plan::{JoinKind, Operator, Plan, Relief},
 };
 
 use self::{flat::Flat, wiring::Wiring};
@@ -79,6 +79,8 @@ impl<'a> Compiler<'a> {
         // A join that others read too is computed once, and stays.
         if let Operator::Join { kind: JoinKind::Inner, on, as_of: None } = &below.operator
             && self.routing != Routing::Fixed
+            // SteMs cannot shed.
+            && self.relief != Some(Relief::Shed)
             && exprs.iter().all(|expr| matches!(expr, Expr::Column(_)))
             && self.root.is_some_and(|root| uses(root, below) == uses(root, join))
         {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use streamgrid_model::{
     DataType, Expr, Field,
-    plan::{Analytic, Plan, SortKey, Window},
+    plan::{Analytic, Plan, Relief, SortKey, Window},
 };
 
 use super::{
@@ -110,8 +110,12 @@ impl<'a> Compiler<'a> {
             return Edge { step, ..edge };
         }
         let recall = Recall::Span(extent.length.saturating_add(extent.slide));
-        let step = self.add(label, [(&edge, recall)], move || Range::new(extent));
-        Edge { step, updates: Updates::Fifo(Vec::new()), order: Order::Ordered, ..edge.changing() }
+        let width = edge.fields.len();
+        let step = self.add(label, [(&edge, recall)], move || Range::new(extent, width));
+        // Rows that are shed leave out of turn.
+        let sheds = self.relief == Some(Relief::Shed);
+        let updates = if sheds { Updates::Any } else { Updates::Fifo(Vec::new()) };
+        Edge { step, updates, order: Order::Ordered, ..edge.changing() }
     }
 
     fn rows(&mut self, edge: Edge, window: (&[usize], usize, &[usize]), mode: Mode) -> Edge {

@@ -5,6 +5,7 @@ mod functions;
 mod generate;
 mod graphs;
 mod large;
+mod pressure;
 mod programs;
 mod properties;
 mod reference;

@@ -12,7 +12,11 @@ use std::{collections::BTreeMap, ops::Range};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use streamgrid_engine::{Mode, Program, Scheduler};
-use streamgrid_model::{Value, plan::Query, sql};
+use streamgrid_model::{
+    Value,
+    plan::{Query, Relief},
+    sql,
+};
 
 use self::{
     drive::{Change, Run},
@@ -151,4 +155,22 @@ fn a_replay_of_what_a_graph_needs_goes_on_where_it_was() {
         assert_eq!(replayed, whole, "from {frontier} with {needs:?}, {title}");
     }
     assert!(spared > seeds().count(), "the graphs ask for everything");
+}
+
+#[test]
+fn a_graph_that_gives_up_state_takes_back_only_what_it_gave() {
+    let mut degraded = 0;
+    for seed in seeds() {
+        let mut case = Case::new(seed, seed % 2 == 0, Mode::Continuous);
+        case.query.relief = Some(if seed % 3 == 0 { Relief::Shrink } else { Relief::Shed });
+        let Ok(program) = Program::new(&case.query, Mode::Continuous) else { continue };
+        let memory = case.random.random_range(3_000..15_000);
+        let run = Run::new(&program, &case.streams, &mut case.random);
+        let (changes, is_approximate) = run.within(memory, &case.title);
+        assert!(changes.is_sorted_by_key(|it| it.instant), "{}", case.title);
+        result_at(&changes, i64::MAX);
+        degraded += usize::from(is_approximate);
+        assert!(is_approximate || case.run().starts_with(&changes), "{}", case.title);
+    }
+    assert!(degraded > seeds().count() / 20, "only {degraded} were short of memory");
 }

@@ -74,7 +74,8 @@ pub fn select(sql: &str, schema: &Schema) -> Result<Select, SqlError> {
         let whole = reader.source.whole;
         let mut query = translate::query(&syntax, lifetime, schema, whole)?;
         fence(&mut query.plan, schema);
-        let select = as_select(query.plan).filter(|_| syntax.tail.is_none() && lifetime.is_none());
+        let is_bare = syntax.tail.is_none() && syntax.relief.is_none() && lifetime.is_none();
+        let select = as_select(query.plan).filter(|_| is_bare);
         select.ok_or_else(|| SqlError::new(whole, "this takes only SELECT … FROM table WHERE …"))
     })
 }

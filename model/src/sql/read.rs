@@ -5,6 +5,7 @@
 //! for keywords, and accepts scores of clauses that would each have to be refused.
 
 mod from;
+mod options;
 mod select;
 mod window;
 
@@ -45,8 +46,9 @@ impl Reader {
 
     /// Reads all the tokens as a query.
     pub(super) fn whole(&mut self) -> Result<(Query, Option<Lifetime>), SqlError> {
-        let query = self.query()?;
+        let mut query = self.query()?;
         let lifetime = self.lifetime()?;
+        query.relief = self.options()?;
         if self.source.is_at_end() { Ok((query, lifetime)) } else { Err(self.stuck("the end")) }
     }
 
@@ -68,7 +70,15 @@ impl Reader {
             }
         }
         let tail = (self.source.place() != start).then_some(start);
-        Ok(Query { with, body, order, limit: limit.flatten(), offset: offset.unwrap_or(0), tail })
+        Ok(Query {
+            with,
+            body,
+            order,
+            limit: limit.flatten(),
+            offset: offset.unwrap_or(0),
+            tail,
+            relief: None,
+        })
     }
 
     fn with(&mut self) -> Result<Vec<(Alias, Query)>, SqlError> {

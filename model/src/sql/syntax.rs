@@ -7,7 +7,7 @@ use sqlparser::{
 
 use crate::{
     Timestamp,
-    plan::{JoinKind, Operator},
+    plan::{JoinKind, Operator, Relief},
 };
 
 pub(super) struct Query {
@@ -18,12 +18,14 @@ pub(super) struct Query {
     pub(super) offset: u64,
     /// Where `ORDER BY`, `LIMIT` and `OFFSET` start, if there are any.
     pub(super) tail: Option<Span>,
+    /// Only the outermost can have one.
+    pub(super) relief: Option<Relief>,
 }
 
 impl Query {
     /// Its `SELECT`, table and alias, if it has no more than those and `WHERE`.
     pub(super) fn plain(&self) -> Option<(&Select, &Ident, Option<&Ident>)> {
-        if let Self { with, body: Body::Select(select), tail: None, .. } = self
+        if let Self { with, body: Body::Select(select), tail: None, relief: None, .. } = self
             && let Select {
                 distinct: false, group: None, having: None, qualify: None, from, ..
             } = &**select

@@ -39,7 +39,8 @@ pub(super) fn query(
     }
     make_names_distinct(&mut outputs);
     let Relation { plan, .. } = relation.narrow(outputs).checked(whole)?;
-    Ok(Query { plan, width, order, offset: syntax.offset, limit: syntax.limit, lifetime })
+    let syntax::Query { offset, limit, relief, .. } = *syntax;
+    Ok(Query { plan, width, order, offset, limit, lifetime, relief })
 }
 
 struct Translator<'a> {

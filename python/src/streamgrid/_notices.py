@@ -26,6 +26,10 @@ class NoticeKind(enum.StrEnum):
     """Windows now close without a producer that is out of reach."""
     INEXACT = "inexact"
     """A resumed query could not rebuild the very state that it had."""
+    APPROXIMATE = "approximate"
+    """A query with `on_low_memory` has given up state, so what follows is approximate."""
+    EXACT = "exact"
+    """What follows is no longer approximate."""
     DISCONNECTED = "disconnected"
     """The stream to the node broke, and is being opened again."""
     RECONNECTED = "reconnected"
@@ -87,7 +91,7 @@ class Losses:
             case NoticeKind.DISCONNECTED | NoticeKind.RECONNECTED:
                 self._disconnected = notice.kind == NoticeKind.DISCONNECTED
                 self._stalled.clear()
-            case NoticeKind.HINT | NoticeKind.OTHER:
+            case NoticeKind.EXACT | NoticeKind.HINT | NoticeKind.OTHER:
                 pass
             case _:
                 self._lost = True

@@ -60,6 +60,16 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The changes up to where it ends or runs out of `memory`, and whether it has given up state.
+    pub(super) fn within(mut self, memory: usize, title: &str) -> (Vec<Change>, bool) {
+        self.graph = Graph::new(self.program, memory);
+        let outcome = self.run(40).and_then(|()| self.graph.finish());
+        assert!(matches!(outcome, Ok(()) | Err(QueryError::Memory { .. })), "{outcome:?}, {title}");
+        self.take();
+        assert_eq!(self.graph.take_late(), Late::default(), "{title}");
+        (self.changes, self.graph.take_accuracy().is_some())
+    }
+
     /// Drops most of the rows that are older than their source needs, and tells how many.
     pub(super) fn forget_before(&mut self, needs: &[i64]) -> usize {
         let before = self.legs.iter().map(|leg| leg.rows.len()).sum::<usize>();

@@ -54,6 +54,8 @@ pub(super) struct Run {
     has_lost_its_place: bool,
     /// A gap has been logged, and the result has not moved since. One gap will do for all that is lost.
     in_gap: bool,
+    /// Why its results are approximate, while they are.
+    approximate: Option<String>,
     /// Readers have been told that its rows are delayed.
     stalled: bool,
 }
@@ -82,6 +84,7 @@ impl Run {
             save_every: CHECKPOINTS,
             has_lost_its_place: false,
             in_gap: false,
+            approximate: None,
             stalled: false,
         }
     }
@@ -166,8 +169,13 @@ impl Run {
             Some(Response::Subscribed(_)) => {
                 self.store(None).await?;
                 self.health.subscribed();
+                self.approximate = None;
             }
-            Some(Response::Batch(batch)) => self.store(Some(batch.try_into()?)).await?,
+            Some(Response::Batch(batch)) => {
+                // A reader can begin anywhere, so each batch of such rows has a gap before it.
+                self.approximate.clone().map_or(Ok(()), |cause| self.lose(&cause))?;
+                self.store(Some(batch.try_into()?)).await?;
+            }
             Some(Response::Notice(notice)) => self.heed(notice)?,
             Some(Response::Rows(_)) | None => {}
         }
@@ -211,6 +219,11 @@ impl Run {
                 self.health.resumed(&notice.publisher);
                 self.lose(&notice.message)?;
             }
+            NoticeKind::Approximate => {
+                self.lose(&notice.message)?;
+                self.approximate = Some(notice.message);
+            }
+            NoticeKind::Exact => self.approximate = None,
             NoticeKind::Gap
             | NoticeKind::Missing
             | NoticeKind::Away

@@ -164,6 +164,7 @@ impl Events {
         match notice.kind() {
             NoticeKind::Stalled => _ = self.stalled.insert(notice.publisher),
             NoticeKind::Resumed => _ = self.stalled.remove(&notice.publisher),
+            NoticeKind::Exact => {}
             _ => self.lost = true,
         }
         json["complete"] = self.is_complete().into();
