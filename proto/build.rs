@@ -9,6 +9,7 @@ const FILES: &[&str] = &[
     "streamgrid/v1/publish.proto",
     "streamgrid/v1/subscribe.proto",
     "streamgrid/peer/v1/link.proto",
+    "streamgrid/peer/v1/partition.proto",
     "streamgrid/peer/v1/registry.proto",
     "streamgrid/store/v1/catalog.proto",
     "streamgrid/store/v1/log.proto",

@@ -3,6 +3,7 @@
 mod adaptive;
 mod durable;
 mod failover;
+mod flux;
 mod history;
 mod nats;
 mod nexmark;
@@ -53,6 +54,9 @@ enum Scenario {
     Failover,
     /// The longest pause when a relay is frozen, against the target of 5 s.
     FailoverSilent,
+    /// A stream in four partitions against the same on one node: the input that a node handles, and the
+    /// pause when one is killed.
+    Flux,
     /// A node's peak memory over writing and querying a history, against that for a tenth of it.
     History,
     /// NEXMark's queries in the engine, on one core. The peer is DuckDB on one thread.
@@ -73,6 +77,11 @@ async fn main() -> Result<()> {
         Scenario::Failover => ("failover", Unit::Milliseconds, nats::version()?, 100_000),
         Scenario::FailoverSilent => {
             ("failover-silent", Unit::Milliseconds, "the target".into(), 200_000)
+        }
+        Scenario::Flux => {
+            let binary =
+                binary.map_or_else(process::build_streamgrid, |it| Ok(path::absolute(it)?))?;
+            return flux::run(&binary, rows.unwrap_or(60_000), runs, json).await;
         }
         Scenario::History => ("history", Unit::Mebibytes, "a tenth of the rows".into(), 50_000_000),
         Scenario::Schedulers => {
@@ -110,7 +119,7 @@ async fn main() -> Result<()> {
             Scenario::History => {
                 (history::peak(binary, rows).await?, history::peak(binary, rows / 10).await?)
             }
-            Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers => {
+            Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers | Scenario::Flux => {
                 unreachable!("it has a report of its own")
             }
         };

@@ -21,7 +21,7 @@ const MAX_STATEMENT_BYTES: usize = 4 << 20;
 #[derive(Debug, Args)]
 pub(crate) struct Sql {
     /// CREATE or DROP of a TABLE, STREAM or REPUBLISHER, ALTER TABLE, SHOW TABLES, SHOW STREAMS,
-    /// SHOW REPUBLISHERS or DESCRIBE, with `;` between statements
+    /// SHOW PARTITIONS, SHOW REPUBLISHERS or DESCRIBE, with `;` between statements
     /// [default: read stdin, as a shell on a terminal]
     sql: Option<String>,
     #[command(flatten)]

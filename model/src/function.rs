@@ -7,6 +7,7 @@ pub(crate) mod builtin;
 mod cast;
 mod columns;
 pub(crate) mod compare;
+pub(crate) mod hash;
 mod maths;
 pub(crate) mod regex;
 pub(crate) mod text;

@@ -11,12 +11,14 @@
 mod aggregate;
 mod cadence;
 mod nulls;
+mod partition;
 mod window;
 
 use std::{sync::Arc, time::Duration};
 
 pub use aggregate::{Accumulator, Aggregate, Call, UserAggregate};
 pub use cadence::Cadence;
+pub use partition::Partition;
 pub use window::Window;
 
 use crate::{DataType, Expr, Field, Table, Timestamp, Value};

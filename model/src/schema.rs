@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use crate::{
     Condition, DataType, Expr, Functions,
+    plan::Partition,
     sql::{SqlError, View, names},
 };
 
@@ -26,6 +27,7 @@ pub struct Schema {
     functions: Functions,
     /// Present if this is only what one caller may see. A table without an entry is open in full.
     fences: Option<HashMap<Uuid, View>>,
+    pub(crate) partition: Option<Partition>,
 }
 
 impl Schema {
@@ -43,6 +45,11 @@ impl Schema {
             part.insert(table);
         }
         Self { fences: Some(fences), ..part }
+    }
+
+    /// The schema as one partition of a stream sees it: a query over it reads only that partition's keys.
+    pub fn partitioned(self, partition: Option<Partition>) -> Self {
+        Self { partition, ..self }
     }
 
     /// Whether it is a [part](Self::part).

@@ -5,6 +5,7 @@ mod consumers;
 mod delivery;
 mod grid;
 mod outbox;
+mod partitions;
 mod producers;
 mod refusals;
 mod streams;
@@ -37,6 +38,8 @@ use crate::{NodeConfig, data::Store, peers::Peers, registries::Registries};
 use consumers::{Seats, TablesInUse};
 use delivery::Delivery;
 use outbox::Outbox;
+use partitions::Seat;
+pub(crate) use partitions::while_served;
 pub(crate) use producers::Opened;
 use refusals::Refusals;
 use streams::Stream;
@@ -83,6 +86,8 @@ struct State {
     subscribers: BTreeMap<Uuid, Subscriber>,
     /// By table.
     streams: BTreeMap<Uuid, Stream>,
+    /// In streams' partitions, by producer.
+    seats: BTreeMap<Uuid, Seat>,
     tables_in_use: TablesInUse,
     /// Departures since every consumer was last told of the revision.
     departures: usize,
@@ -99,12 +104,26 @@ impl State {
 
     fn logs(&self) -> Vec<SharedLog> {
         let republishers = self.republishers().map(Republisher::log);
-        self.producers.values().map(Producers::log).chain(republishers).cloned().collect()
+        let replicas = self.seats.values().map(|seat| seat.replica.log());
+        self.producers
+            .values()
+            .map(Producers::log)
+            .chain(republishers)
+            .chain(replicas)
+            .cloned()
+            .collect()
     }
 
     fn writers(&self) -> Vec<SharedWriter> {
         let republishers = self.republishers().map(Republisher::writer);
-        self.producers.values().map(Producers::writer).chain(republishers).cloned().collect()
+        let replicas = self.seats.values().map(|seat| seat.replica.writer());
+        self.producers
+            .values()
+            .map(Producers::writer)
+            .chain(republishers)
+            .chain(replicas)
+            .cloned()
+            .collect()
     }
 }
 

@@ -45,6 +45,8 @@ pub(crate) struct Peers {
     /// The tokens, as the registry last listed them.
     pub(crate) keyring: Arc<Keyring>,
     nodes: Mutex<HashMap<String, Peer>>,
+    /// The owner of each partition, and what is cancelled when it gets another.
+    homes: Mutex<BTreeMap<String, (String, CancellationToken)>>,
 }
 
 impl Peers {
@@ -66,6 +68,35 @@ impl Peers {
         }
     }
 
+    pub(crate) fn rehome(&self, owners: BTreeMap<String, String>) {
+        let mut homes = self.homes.lock();
+        let moved =
+            homes.extract_if(.., |partition, (node, _)| owners.get(partition) != Some(node));
+        moved.for_each(|(_, (_, moved))| moved.cancel());
+        for (partition, node) in owners {
+            homes.entry(partition).or_insert_with(|| (node, CancellationToken::new()));
+        }
+    }
+
+    /// The node that owns a partition, until the token is cancelled.
+    pub(crate) fn home(&self, partition: &str) -> Result<(String, CancellationToken), LinkError> {
+        let home = self.homes.lock().get(partition).cloned();
+        home.ok_or_else(|| LinkError::Unreachable(format!("no node is known to have {partition}")))
+    }
+
+    /// Makes one call to another node.
+    pub(crate) async fn call<T, F: Future<Output = Result<Response<T>, Status>>>(
+        &self,
+        node: &str,
+        call: impl FnOnce(Channel) -> F,
+    ) -> Result<T, LinkError> {
+        let (place, Line { channel, abandoned }, _) = self.dial(node)?;
+        let unanswered = abandoned.drop_guard();
+        let answer = call(channel).await;
+        unanswered.disarm();
+        answer.map(Response::into_inner).map_err(|status| link_error(&status, &place))
+    }
+
     /// Opens a link to another node.
     pub(crate) fn link(
         &self,
@@ -73,7 +104,18 @@ impl Peers {
         scan: Arc<Scan>,
         commands: mpsc::Receiver<Commands>,
     ) -> Result<impl Stream<Item = Result<Frame, LinkError>> + use<>, LinkError> {
-        let (place, Line { channel, abandoned }, tenure) = self.dial(&target.node)?;
+        self.link_via(&target.node, target, scan, commands)
+    }
+
+    /// The same, to the `node` that has the target.
+    pub(crate) fn link_via(
+        &self,
+        node: &str,
+        target: &Target,
+        scan: Arc<Scan>,
+        commands: mpsc::Receiver<Commands>,
+    ) -> Result<impl Stream<Item = Result<Frame, LinkError>> + use<>, LinkError> {
+        let (place, Line { channel, abandoned }, tenure) = self.dial(node)?;
         let header = peer::LinkRequest { header: Some(scan.encode(target)), ..Default::default() };
         let requests = stream::iter([header]).chain(ReceiverStream::new(commands).map(Into::into));
         let mut client = LinkServiceClient::new(channel).max_decoding_message_size(MAX_PEER_BYTES);

@@ -13,6 +13,7 @@ use streamgrid_proto::{
     STREAM_WINDOW,
     peer::{
         link_service_server::LinkServiceServer, registry_service_server::RegistryServiceServer,
+        replica_service_server::ReplicaServiceServer,
     },
     v1::{
         admin_service_server::{AdminService, AdminServiceServer},
@@ -269,6 +270,10 @@ impl Starting {
             )
             .add_service(
                 LinkServiceServer::new(service.clone()).max_decoding_message_size(MAX_PEER_BYTES),
+            )
+            .add_service(
+                ReplicaServiceServer::new(service.clone())
+                    .max_decoding_message_size(MAX_PEER_BYTES),
             );
         self.server.services.extend([
             PublishServiceServer::<Service>::NAME,

@@ -3,6 +3,7 @@
 mod admin;
 mod link;
 mod publish;
+mod replica;
 
 use std::sync::Arc;
 

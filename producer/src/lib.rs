@@ -9,6 +9,7 @@ mod commit;
 mod health;
 mod outlet;
 mod producers;
+mod replica;
 mod session;
 mod units;
 
@@ -17,4 +18,5 @@ pub use commit::PublishError;
 pub use health::Health;
 pub use outlet::Outlet;
 pub use producers::{Producers, Tally};
+pub use replica::{Entry, Replica, ReplicaError, Tip};
 pub use session::{Ack, Message, Session};

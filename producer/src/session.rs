@@ -210,7 +210,11 @@ impl Verdict {
     }
 }
 
-fn too_far_ahead(batch: &Batch, table: &Table, now: Timestamp) -> BTreeMap<u32, Rejection> {
+pub(crate) fn too_far_ahead(
+    batch: &Batch,
+    table: &Table,
+    now: Timestamp,
+) -> BTreeMap<u32, Rejection> {
     let Values::Timestamp(times) = batch.columns()[table.time].values() else {
         return BTreeMap::new();
     };

@@ -17,6 +17,7 @@ mod departures;
 mod describe;
 mod nodes;
 mod outbox;
+mod partitions;
 mod placement;
 mod preview;
 mod producers;
@@ -46,6 +47,8 @@ pub use census::Census;
 use departures::Departures;
 pub(crate) use nodes::Arrival;
 use nodes::Node;
+pub use partitions::MAX_ORIGIN_BYTES;
+use partitions::Partition;
 use producers::Producer;
 pub(crate) use producers::Registration;
 pub(crate) use records::Draft;
@@ -88,6 +91,12 @@ pub(crate) struct Catalog {
     stopping: BTreeSet<Uuid>,
     /// By table.
     streams: BTreeMap<Uuid, Stream>,
+    /// By producer.
+    partitions: BTreeMap<Uuid, Partition>,
+    /// The tick at which a node will have run hot for long enough, if one does.
+    hot_until: Option<u64>,
+    /// The revision at which a node with seats last lost its lease.
+    roll_call: u64,
     consumers: BTreeMap<Uuid, Consumer>,
     departures: Departures,
     tokens: Tokens,
@@ -104,6 +113,7 @@ impl Catalog {
     pub(crate) fn tick(&mut self) {
         self.ticks += 1;
         self.expire_leases();
+        self.feel_heat();
     }
 
     /// Decides what follows from leases and reports. If that cannot be stored, the next call decides it
@@ -111,6 +121,7 @@ impl Catalog {
     pub(crate) fn keep_house(&self, mut new_id: impl FnMut() -> Uuid, draft: &mut Draft) {
         self.tend_republishers(&mut new_id, draft);
         self.tend_streams(new_id, draft);
+        self.tend_partitions(draft);
         self.tend_nodes(draft);
     }
 

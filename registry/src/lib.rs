@@ -15,7 +15,7 @@ mod storage;
 mod store;
 
 pub use catalog::foresee_stream;
-pub use catalog::{Census, LEASE};
+pub use catalog::{Census, LEASE, MAX_ORIGIN_BYTES};
 pub use export::{Export, ExportError};
 pub use outline::Outline;
 pub use service::Registry;

@@ -17,6 +17,8 @@ pub(crate) struct Limits {
     pub(crate) streams: usize,
     /// Of all streams' queries, which `SHOW STREAMS` gives in one message.
     pub(crate) stream_bytes: usize,
+    /// Of all streams together.
+    pub(crate) partitions: usize,
     pub(crate) subscriptions: usize,
     pub(crate) tokens: usize,
     /// Of all tokens' names and grants, which every node is sent.
@@ -38,6 +40,7 @@ impl Default for Limits {
             republisher_bytes: 32 << 20,
             streams: 1_000,
             stream_bytes: 2 << 20,
+            partitions: 1_024,
             subscriptions: 100_000,
             tokens: 10_000,
             token_bytes: 8 << 20,

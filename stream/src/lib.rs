@@ -13,6 +13,7 @@
 mod ambient;
 mod archive;
 mod disk;
+mod excerpt;
 mod file;
 mod frame;
 mod log;
@@ -34,6 +35,7 @@ mod writer;
 pub use ambient::{Ambient, new_id, now};
 pub use archive::{Flush, Recovery, Trust};
 pub use disk::blocking;
+pub use excerpt::Excerpt;
 pub use file::{load_message, replace_file, save_message};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};
 pub use log::{Log, SharedLog, Tally};

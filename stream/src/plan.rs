@@ -16,10 +16,20 @@ pub struct Producer {
     pub name: String,
     /// Holds for all its rows.
     pub view: Condition,
-    /// The name of its node.
+    /// The name of its node, or if it [moves](Self::moves) one that stands for whichever node has it.
     pub node: String,
     /// The registry's revision when it joined.
     pub born: u64,
+}
+
+impl Producer {
+    /// How the `node` of a stream's partition begins, and the name of no real node.
+    pub const MOVING: &str = "partition ";
+
+    /// Whether it is a stream's partition. To its readers, a move is like a restart of its node.
+    pub fn moves(&self) -> bool {
+        self.node.starts_with(Self::MOVING)
+    }
 }
 
 /// A producer that has left the grid.

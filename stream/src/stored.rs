@@ -10,6 +10,7 @@
 mod answer;
 mod holders;
 mod mend;
+mod moving;
 mod pull;
 mod snapshot;
 #[cfg(test)]
@@ -131,6 +132,7 @@ async fn gather_node(
     let outcomes = pull::from_all(grid, scan, asks, Some(output)).await?;
     let mut notices = Output::default();
     for (extent, outcome) in extents.iter_mut().zip(outcomes) {
+        let outcome = moving::follow(grid, scan, &extent.producer, outcome, output).await?;
         (extent.low, extent.reached) = (outcome.low, outcome.reached);
         if let Some(Ending::Failed(cause)) = outcome.ending {
             extent.missing = true;

@@ -27,6 +27,7 @@ mod ingest;
 mod limits;
 mod mending;
 mod operators;
+mod partitions;
 mod planning;
 mod queries;
 mod registry;

@@ -31,6 +31,7 @@ pub(super) struct Stream {
     pub(super) query: String,
     /// Empty while it waits for one.
     pub(super) node: String,
+    pub(super) partitions: Option<u32>,
 }
 
 pub(super) struct Republisher {
@@ -50,7 +51,10 @@ impl Existing {
             existing.schema.insert(table.into());
         }
         for [name, query, node] in show(client, "STREAMS", ["name", "query", "node"]).await? {
-            existing.streams.insert(name, Stream { query, node });
+            existing.streams.insert(name, Stream { query, node, partitions: None });
+        }
+        for [name] in show(client, "PARTITIONS", ["stream"]).await? {
+            existing.streams.entry(name).and_modify(|it| *it.partitions.get_or_insert(0) += 1);
         }
         let columns = ["name", "table", "view", "node", "pinned", "state"];
         for [name, table, view, node, pinned, state] in

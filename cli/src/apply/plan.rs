@@ -92,6 +92,9 @@ impl Planner<'_> {
         self.alter(object, &known, |alteration| {
             let running = running.context("it is a table")?;
             ensure!(is_same, "it has another query, which SHOW STREAMS gives");
+            let [has, wants] = [running.partitions, stream.partitions]
+                .map(|count| count.map_or("none".into(), |count| count.to_string()));
+            ensure!(has == wants, "partitions would go from {has} to {wants}");
             if let Some(node) = stream.node.as_ref().filter(|_| !running.node.is_empty()) {
                 ensure!(*node == running.node, "its rows are on node {}, not {node}", running.node);
             }

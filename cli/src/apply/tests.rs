@@ -25,7 +25,8 @@ fn grid() -> Existing {
             Statement::CreateTable { table, .. } => Table { id: Uuid::new_v4(), ..table },
             Statement::CreateStream { stream, .. } => {
                 let (table, query) = foresee_stream(Uuid::new_v4(), &stream).unwrap();
-                grid.streams.insert(stream.name, Stream { query, node: "n1".into() });
+                let (node, partitions) = ("n1".into(), stream.partitions);
+                grid.streams.insert(stream.name, Stream { query, node, partitions });
                 table
             }
             other => panic!("{other:?}"),

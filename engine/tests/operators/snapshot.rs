@@ -5,6 +5,7 @@
 mod drive;
 mod joins;
 mod naive;
+mod partitions;
 mod queries;
 mod streams;
 

@@ -109,7 +109,7 @@ impl Form {
 
 /// The functions that no [`Form`] describes, which the binder knows one by one.
 const SPECIAL: &str = "cast try_cast extract coalesce ifnull nullif if greatest least concat \
-    concat_ws mod";
+    concat_ws mod key_hash";
 
 fn all() -> impl Iterator<Item = &'static Form> + Clone {
     [text::FORMS, regex::FORMS, maths::FORMS, time::FORMS].into_iter().flatten()

@@ -39,6 +39,12 @@ pub fn query(sql: &str, schema: &Schema) -> Result<Query, SqlError> {
         let mut reader = Reader::new(tokens);
         let (syntax, lifetime) = reader.whole()?;
         let mut query = translate::query(&syntax, lifetime, schema, reader.source.whole)?;
+        if let Some(partition) = schema.partition {
+            query
+                .plan
+                .restrict(partition)
+                .ok_or_else(|| super::stream::unkeyed(reader.source.whole))?;
+        }
         fence(&mut query.plan, schema);
         Ok(query)
     })

@@ -56,6 +56,8 @@ pub enum Statement {
     },
     /// `SHOW STREAMS`
     ShowStreams,
+    /// `SHOW PARTITIONS`
+    ShowPartitions,
     /// `CREATE REPUBLISHER`. Whether the name is free is for the caller to say.
     CreateRepublisher {
         /// As it is written.
@@ -113,6 +115,8 @@ pub fn statement(sql: &str, schema: &Schema) -> Result<Statement, SqlError> {
             Statement::DropStream { name: names::folded(&name), table, if_exists }
         } else if parse_words(&mut source, ["SHOW", "STREAMS"]) {
             Statement::ShowStreams
+        } else if parse_words(&mut source, ["SHOW", "PARTITIONS"]) {
+            Statement::ShowPartitions
         } else if parse_words(&mut source, ["CREATE", "REPUBLISHER"]) {
             let if_not_exists = source.parser.parse_keywords(&[IF, NOT, EXISTS]);
             let republisher = Box::new(republisher::create(&mut source, sql, schema)?);

@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{Schema, SyncPolicy, TableOptions, plan, schema::MAX_DURATION};
 
-const OWN_OPTIONS: [&str; 3] = ["time_column", "node", "start"];
+const OWN_OPTIONS: [&str; 4] = ["time_column", "node", "start", "partitions"];
+
+/// Each costs every reader a link, and every source a pass over its rows.
+const MAX_PARTITIONS: u32 = 64;
 
 /// A standing query whose result is a table.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +42,8 @@ pub struct Stream {
     pub node: Option<String>,
     /// `start`: whether it leaves out the rows that its inputs already have.
     pub from_now: bool,
+    /// `partitions`: into how many parts it is split, each with copies on two nodes.
+    pub partitions: Option<u32>,
 }
 
 /// `source` has the tokens of `sql`.
@@ -57,7 +62,7 @@ pub(super) fn create(source: &mut Source, sql: &str, schema: &Schema) -> Result<
         ..Default::default()
     };
     let (mut time_column, mut node, mut from_now) = (None, None, false);
-    let mut seen = HashSet::new();
+    let (mut seen, mut partitions) = (HashSet::new(), None);
     if source.parser.parse_keyword(Keyword::WITH) {
         create::list(source, |source| {
             let (option, value) = create::option(source, &mut seen)?;
@@ -65,6 +70,7 @@ pub(super) fn create(source: &mut Source, sql: &str, schema: &Schema) -> Result<
                 "time_column" => time_column = Some(value),
                 "node" => node = Some(value.value),
                 "start" => from_now = is_now(&value)?,
+                "partitions" => partitions = Some((count_partitions(&value)?, option.span)),
                 _ => create::set(&mut options, &option, &value, &OWN_OPTIONS)?,
             }
             Ok(())
@@ -81,6 +87,8 @@ pub(super) fn create(source: &mut Source, sql: &str, schema: &Schema) -> Result<
         options.idle_timeout = waits.fold(options.idle_timeout, Duration::max);
     }
     check_columns(&query, place)?;
+    let partitions =
+        partitions.map(|it| check_partitions(it, &query, node.is_some())).transpose()?;
     let columns = query.plan.fields.iter().take(query.width).map(|field| field.name.as_str());
     let time = time_column.map(|ident| {
         names::position(&ident.value, columns.clone()).ok_or_else(|| {
@@ -91,7 +99,7 @@ pub(super) fn create(source: &mut Source, sql: &str, schema: &Schema) -> Result<
     });
     let (time, sql) = (time.transpose()?, text.to_owned());
     let timed = timed(&sql, &query, schema);
-    Ok(Stream { name, sql, query, timed, options, given: seen, time, node, from_now })
+    Ok(Stream { name, sql, query, timed, options, given: seen, time, node, from_now, partitions })
 }
 
 /// Takes `AS` and the rest. Returns the query's text, and the same with blanks in place of what is
@@ -166,6 +174,35 @@ fn check_columns(query: &plan::Query, place: Span) -> Result<(), SqlError> {
         })?;
     }
     Ok(())
+}
+
+fn count_partitions(value: &Ident) -> Result<u32, SqlError> {
+    value.value.parse().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count)).ok_or_else(|| {
+        let message = format!("invalid partitions: expected a number from 1 to {MAX_PARTITIONS}");
+        SqlError::new(value.span, message)
+    })
+}
+
+fn check_partitions(
+    (count, place): (u32, Span),
+    query: &plan::Query,
+    has_node: bool,
+) -> Result<u32, SqlError> {
+    if has_node {
+        return Err(SqlError::new(place, "a stream with partitions cannot be given a node")
+            .hint("the registry places its partitions, and moves them"));
+    }
+    if count > 1 && query.plan.partition_key().is_none() {
+        return Err(unkeyed(place));
+    }
+    Ok(count)
+}
+
+pub(super) fn unkeyed(place: Span) -> SqlError {
+    SqlError::new(place, "the query has no key by which it could be partitioned").hint(
+        "one column, other than a window's bounds, must be in every GROUP BY, PARTITION BY and \
+         join condition; partitions = 1 keeps the rows of any query on two nodes",
+    )
 }
 
 fn is_now(value: &Ident) -> Result<bool, SqlError> {

@@ -70,3 +70,57 @@ fn a_column_is_nullable_unless_the_plan_rules_that_out() {
         assert_eq!(sql::query(query, &schema()).unwrap().plan.nullable(), nullable, "{query}");
     }
 }
+
+#[test]
+fn partitions_go_by_what_every_operator_has_in_common() {
+    let mut schema = Schema::default();
+    for (id, (name, retention)) in (1..).zip([("t", "1h"), ("u", "1h"), ("look", "forever")]) {
+        let mut table = create(&format!(
+            "CREATE TABLE {name} (a TEXT, b TEXT, n INT, x DOUBLE, ts TIMESTAMP, PRIMARY KEY (a, b)) \
+             WITH (retention = '{retention}')"
+        ));
+        table.id = uuid::Uuid::from_u128(id);
+        schema.insert(Arc::new(table));
+    }
+    let by = |keys: &str| {
+        format!("SELECT {keys}, count(*) FROM TUMBLE(t, ts, INTERVAL '1h') GROUP BY {keys}")
+    };
+    for (query, wanted) in [
+        ("SELECT n FROM t".into(), "a, b"),
+        (by("n, b, window_end"), "n, b"),
+        (by("coalesce(n, 0), window_end"), "coalesce(n, 0)"),
+        (format!("SELECT b, count(*) FROM ({}) q GROUP BY b", by("a, b, window_end")), "b"),
+        ("SELECT a FROM SESSION(t PARTITION BY a, ts, INTERVAL '1h')".into(), "a"),
+        ("SELECT t.a FROM t, u WHERE u.b = t.a AND t.n = u.x".into(), "a; b"),
+        ("SELECT t.a FROM t JOIN look ON t.n < look.n".into(), "a, b; "),
+        ("SELECT t.a FROM look LEFT JOIN t ON t.n = look.n".into(), "n; n"),
+        (by("window_end"), "has no key"),
+        // It might fail on a row that the query itself would never have looked at.
+        (by("100 / n, window_end"), "has no key"),
+        ("SELECT t.n, count(*) FROM t JOIN u USING (a) GROUP BY t.n".into(), "has no key"),
+        ("SELECT u.a, count(*) FROM t LEFT JOIN u ON t.a = u.a GROUP BY u.a".into(), "has no key"),
+    ] {
+        match sql::statement(&format!("CREATE STREAM s WITH (partitions = 2) AS {query}"), &schema)
+        {
+            Ok(Statement::CreateStream { stream, .. }) => {
+                let plan = &stream.query.plan;
+                let keys = plan.partition_key().unwrap().into_iter().zip(plan.tables());
+                let keys = keys.map(|(key, table)| {
+                    Vec::from_iter(key.iter().map(|it| it.sql(table).to_string())).join(", ")
+                });
+                assert_eq!(Vec::from_iter(keys).join("; "), wanted, "{query}");
+            }
+            other => {
+                let error = other.unwrap_err().to_string();
+                assert!(wanted == "has no key" && error.contains(wanted), "{query}: {error}");
+            }
+        }
+    }
+    for (options, error) in [
+        ("partitions = 0", "from 1 to 64"),
+        ("partitions = 2, node = 'n'", "cannot be given a node"),
+    ] {
+        let text = format!("CREATE STREAM s WITH ({options}) AS SELECT * FROM t");
+        assert!(sql::statement(&text, &schema).unwrap_err().to_string().contains(error));
+    }
+}

@@ -12,6 +12,9 @@ use streamgrid_proto::store::NodeStart;
 use streamgrid_stream::{Trust, load_message, save_message};
 use uuid::Uuid;
 
+/// How the name of a directory begins that has a copy of a partition.
+const REPLICA: &str = "partition-";
+
 #[derive(Debug)]
 pub(crate) struct Store {
     path: PathBuf,
@@ -78,6 +81,20 @@ impl Store {
         self.table(table).join(name)
     }
 
+    /// The directory of a copy of a partition's log, whose seat was given in the epoch `since`.
+    pub(crate) fn replica(&self, table: Uuid, index: u32, since: u64) -> PathBuf {
+        self.table(table).join(format!("{REPLICA}{index}-{since}"))
+    }
+
+    /// Deletes the copies of this table's partitions, but for those of these indexes and epochs.
+    pub(crate) fn delete_replicas(&self, table: Uuid, wanted: impl Iterator<Item = (u32, u64)>) {
+        let wanted = Vec::from_iter(wanted.map(|(index, since)| self.replica(table, index, since)));
+        let parent = self.table(table);
+        delete_named(&parent, |name| {
+            name.starts_with(REPLICA) && !wanted.contains(&parent.join(name))
+        });
+    }
+
     /// Deletes the logs of the tables that are `unwanted`.
     pub(crate) fn delete_tables(&self, unwanted: impl Fn(Uuid) -> bool) {
         delete(&self.path.join("logs"), unwanted);
@@ -95,9 +112,12 @@ impl Store {
 
 /// Deletes the directories in `parent` that are named by an `unwanted` id.
 fn delete(parent: &Path, unwanted: impl Fn(Uuid) -> bool) {
+    delete_named(parent, |name| name.parse().is_ok_and(&unwanted));
+}
+
+fn delete_named(parent: &Path, unwanted: impl Fn(&str) -> bool) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let id = entry.file_name().to_str().and_then(|name| name.parse().ok());
-        if id.is_some_and(&unwanted)
+        if entry.file_name().to_str().is_some_and(&unwanted)
             && let Err(error) = fs::remove_dir_all(entry.path())
         {
             tracing::warn!(%error, "cannot delete {}", entry.path().display());

@@ -50,6 +50,7 @@ impl Host {
         let finding =
             |Finding { technique, text }| v1::Finding { technique: technique.into(), text };
         let v1::ConsumerHealth { name, results, .. } = delivery.health();
+        findings.extend(self.finding_of_partition(&name));
         v1::Analysis {
             name,
             operators: operators.lines().map(Into::into).collect(),

@@ -62,7 +62,9 @@ impl Grid for Host {
         commands: mpsc::Receiver<Commands>,
     ) -> BoxStream<'static, Result<Frame, LinkError>> {
         // Within the node, frames are handed over as they are.
-        let frames = if target.node == self.name {
+        let frames = if target.node.starts_with(Producer::MOVING) {
+            self.link_to_partition(&target, scan, commands)
+        } else if target.node == self.name {
             let log = self.find_log(&target, scan.table.id);
             log.map(|(log, _)| answer(log, scan, ReceiverStream::new(commands).map(Ok)))
         } else {

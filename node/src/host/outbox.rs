@@ -8,7 +8,7 @@ use streamgrid_stream::now;
 use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
-use super::{Host, Role, Stream, Subscriber};
+use super::{Host, Role, Seat, Stream, Subscriber};
 use crate::data::Store;
 
 #[derive(Debug, Default)]
@@ -17,7 +17,7 @@ struct Unsent {
     session: u64,
     /// Subscribers that have begun, changed or ended.
     subscribers: BTreeSet<Uuid>,
-    /// Streams whose status has changed.
+    /// Streams and partitions whose status has changed.
     streams: BTreeSet<Uuid>,
     applied: u64,
     poll: Option<peer::Poll>,
@@ -127,8 +127,14 @@ impl Host {
         let subscribers =
             state.subscribers.iter().map(|(&id, subscriber)| describe(id, subscriber)).collect();
         let streams = state.streams.values().map(Stream::status).collect();
-        let report =
-            peer::Report { hello: Some(hello), subscribers, streams, ..Default::default() };
+        let partitions = state.seats.values().map(Seat::status).collect();
+        let report = peer::Report {
+            hello: Some(hello),
+            subscribers,
+            streams,
+            partitions,
+            ..Default::default()
+        };
         (unsent.session, report)
     }
 
@@ -152,8 +158,10 @@ impl Host {
                 None => report.ended.push(id.into()),
             }
         }
-        let streams = mem::take(&mut unsent.streams).into_iter();
-        report.streams.extend(streams.filter_map(|id| state.streams.get(&id)).map(Stream::status));
+        for id in mem::take(&mut unsent.streams) {
+            report.streams.extend(state.streams.get(&id).map(Stream::status));
+            report.partitions.extend(state.seats.get(&id).map(Seat::status));
+        }
         Some(report)
     }
 }

@@ -2,22 +2,25 @@
 
 mod health;
 mod run;
+mod sink;
+mod source;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::Mutex;
 use streamgrid_model::{
-    Table, sql,
+    Condition, Table,
     wire::{Malformed, decode_id},
 };
-use streamgrid_producer::{Admission, Outlet};
+use streamgrid_producer::Outlet;
 use streamgrid_proto::peer;
 use streamgrid_stream::now;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
 use super::{Host, State};
-use run::Run;
+pub(super) use run::Run;
+pub(super) use sink::Sink;
 
 /// A stream that this node hosts. Dropping it stops it.
 #[derive(Debug)]
@@ -37,14 +40,14 @@ impl Stream {
 }
 
 impl Host {
-    /// Runs these streams and no others. Their producers must have been adopted.
+    /// Runs these streams and no others, partitioned ones aside. Their producers must have been adopted.
     pub(super) fn set_streams(
         self: &Arc<Self>,
         state: &mut State,
         streams: Vec<peer::Stream>,
     ) -> Result<(), Malformed> {
         let mut assigned = BTreeSet::new();
-        for definition in streams {
+        for definition in streams.into_iter().filter(|stream| stream.partitions == 0) {
             let id = decode_id(&definition.table)?;
             assigned.insert(id);
             if state.streams.get(&id).is_some_and(|known| known.definition == definition) {
@@ -53,15 +56,15 @@ impl Host {
             // The node may have refused the table.
             let Some(producers) = state.producers.get(&id) else { continue };
             let table = producers.table();
-            let admission = admit_all(table.clone()).ok_or(Malformed("a table takes no rows"))?;
-            let session = producers.session(&table.name, &admission.view().condition, now());
+            let session = producers.session(&table.name, &Condition::always(), now());
             let session = session.ok_or(Malformed("a stream has no producer"))?;
             tracing::info!(stream = table.name, "starting");
 
             let outlet = Arc::new(Outlet::new(session));
             let status = peer::StreamStatus { table: id.into(), ..Default::default() };
             let status = Arc::new(Mutex::new(status));
-            let run = Run::new(self, table, &definition, admission, &outlet, &status);
+            let run = Run::new(self, table, &definition, Sink::Producer(outlet.clone()), &status);
+            let run = run.ok_or(Malformed("a table takes no rows"))?;
             let draining = self.draining.clone();
             let task =
                 tokio::spawn(async move { _ = draining.run_until_cancelled(run.run()).await });
@@ -83,9 +86,4 @@ impl Host {
             false => Ok(()),
         }
     }
-}
-
-fn admit_all(table: Arc<Table>) -> Option<Admission> {
-    let view = sql::producer_view("", &table).ok()?;
-    Admission::new(table, view, &[]).ok()
 }

@@ -62,6 +62,7 @@ impl Host {
         reasons.truncate(GONE_TABLES);
         drop(reasons);
         state.producers.retain(|&id, _| schema.get(id).is_some());
+        state.seats.retain(|_, seat| schema.get(seat.replica.table().id).is_some());
         let orphans = state.subscribers.extract_if(.., |_, s| schema.get(s.table.id).is_none());
         orphans.for_each(|(_, subscriber)| subscriber.end(|table| self.table_is_gone(table)));
         state.tables_in_use.retain(|&id, _| schema.get(id).is_some());
@@ -96,6 +97,9 @@ impl Host {
             }
             self.tune(opened.log());
             state.producers.insert(table.id, opened);
+        }
+        for seat in state.seats.values().filter(|seat| seat.replica.table().id == table.id) {
+            seat.replica.set_table(table.clone(), now())?;
         }
         for subscriber in state.subscribers.values_mut().filter(|s| s.table.id == table.id) {
             subscriber.table = table.clone();

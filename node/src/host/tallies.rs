@@ -1,7 +1,7 @@
 //! This node's counters and health, as the registry asks for them.
 
 use streamgrid_model::Timestamp;
-use streamgrid_producer::{Health, Producers};
+use streamgrid_producer::{Health, Producers, Replica};
 use streamgrid_proto::{peer, v1};
 use streamgrid_stream::{Counters, Tally, now};
 
@@ -12,6 +12,8 @@ impl Host {
         let (mut tallies, subscribers, logs) = {
             let state = self.state.lock();
             let producers = state.producers.values().flat_map(of_producers);
+            let owned = state.seats.values().filter(|seat| seat.is_owner());
+            let producers = producers.chain(owned.map(|seat| of_partition(&seat.replica)));
             let subscribers = state.subscribers.iter().map(|(&id, subscriber)| {
                 let (log, consumer) = match &subscriber.role {
                     Role::Republisher(republisher) => (Some(republisher.log().clone()), None),
@@ -59,6 +61,16 @@ fn of_producers(producers: &Producers) -> impl Iterator<Item = peer::Tally> {
             health: Some(v1::Health { producer: Some(of_health(health)), ..Default::default() }),
         }
     })
+}
+
+fn of_partition(replica: &Replica) -> peer::Tally {
+    let (log, health) = (of_log(replica.log().lock().tally(None)), of_health(replica.health()));
+    peer::Tally {
+        id: replica.producer().id.into(),
+        counters: Some(v1::Counters { received: log.rows, agents: 1, ..log }),
+        sources: Vec::new(),
+        health: Some(v1::Health { producer: Some(health), ..Default::default() }),
+    }
 }
 
 fn of_health(health: Health) -> v1::ProducerHealth {

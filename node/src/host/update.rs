@@ -101,15 +101,18 @@ impl Host {
         }
         let starting = state.incarnation.is_none();
         state.incarnation = state.incarnation.or(update.incarnation);
+        let store = self.store.as_ref().filter(|_| starting);
+        let trust = store.map(|store| store.trust(update.previous_incarnation));
         if let Some(directory) = update.directory {
-            let store = self.store.as_ref().filter(|_| starting);
-            let trust = store.map(|store| store.trust(update.previous_incarnation));
             self.set_tables(&mut state, &directory, trust)?;
             self.peers.update(directory.addresses, directory.tokens);
+            self.peers.rehome(directory.homes);
         }
-        let (duties, streams) = update.assignment.map(|it| (it.duties, it.streams)).unzip();
-        if let Some(duties) = duties {
-            self.set_republishers(&mut state, duties)?;
+        let mut streams = None;
+        if let Some(assignment) = update.assignment {
+            self.set_republishers(&mut state, assignment.duties)?;
+            self.set_partitions(&mut state, assignment.partitions, &assignment.streams, trust)?;
+            streams = Some(assignment.streams);
         }
         let mut listed = HashSet::new();
         for hosted in update.producers {

@@ -9,7 +9,7 @@ use streamgrid_stream::{Commands, LinkError, Scan, Target, answer};
 use tonic::{Request, Response, Streaming};
 
 use super::{Answer, Responses, Service};
-use crate::peers::link_status;
+use crate::{host::while_served, peers::link_status};
 
 #[tonic::async_trait]
 impl LinkService for Service {
@@ -22,8 +22,8 @@ impl LinkService for Service {
         let republisher =
             (!header.republisher.is_empty()).then(|| decode_id(&header.republisher)).transpose()?;
         let target = Target { node: header.node.clone(), republisher };
-        let (log, table) =
-            self.host.find_log(&target, decode_id(&header.table)?).map_err(link_status)?;
+        let (log, table, served) =
+            self.host.find_served(&target, decode_id(&header.table)?).map_err(link_status)?;
         let scan = Arc::new(Scan::decode(header, table.clone())?);
 
         let commands = stream::iter([Ok(first)]).chain(requests).map(move |request| {
@@ -32,7 +32,7 @@ impl LinkService for Service {
             Commands::decode(request, &table).map_err(|error| LinkError::Refused(error.to_string()))
         });
         Ok(Response::new(
-            answer(log, scan, commands)
+            while_served(answer(log, scan, commands), served)
                 .map(|frame| frame.map(Frame::from).map_err(link_status))
                 .boxed(),
         ))

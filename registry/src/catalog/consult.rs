@@ -41,14 +41,16 @@ impl Catalog {
             return Ok(None);
         }
         let visible = caller.visible(self.schema.clone());
+        let unfenced = |list| {
+            let readable = caller.readable(self.schema.clone());
+            only(list, &readable, |table| readable.fence(table.id).is_none())
+        };
         Ok(Some(match sql::statement(sql, &visible)? {
             Statement::Describe(table) => describe(&table),
             Statement::ShowTables => only(self.show_tables(), &visible, |_| true),
             // A stream's query, counts and causes are about all its rows.
-            Statement::ShowStreams => {
-                let readable = caller.readable(self.schema.clone());
-                only(self.show_streams(), &readable, |table| readable.fence(table.id).is_none())
-            }
+            Statement::ShowStreams => unfenced(self.show_streams()),
+            Statement::ShowPartitions => unfenced(self.show_partitions()),
             // Agents begin with this.
             Statement::CreateTable { table, if_not_exists: true }
                 if visible.named(&table.name).is_some() =>

@@ -85,7 +85,7 @@ impl Catalog {
         };
 
         let producers = self.producers.iter().filter_map(|(id, producer)| {
-            let (name, node) = (&producer.identity.name, &producer.identity.node);
+            let (name, node) = (&producer.identity.name, self.home_of(producer));
             let (table, state) = (producer.table, v1::PublisherState::Serving);
             let whole = || publisher(id, name, table, &producer.view, node, state);
             sight.publisher(table, &producer.identity.view, whole)
@@ -161,7 +161,7 @@ impl Catalog {
         sources.into_iter().map(|(_, source)| source).collect()
     }
 
-    fn table_name(&self, id: Uuid) -> String {
+    pub(super) fn table_name(&self, id: Uuid) -> String {
         self.schema.get(id).map(|table| table.name.clone()).unwrap_or_default()
     }
 

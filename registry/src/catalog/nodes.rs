@@ -48,6 +48,9 @@ impl Arrival {
         let hello = report.hello.take().ok_or(Malformed("a session must begin with a hello"))?;
         decode_id(&hello.instance)?;
         Error::check_name(&hello.name)?;
+        if hello.name.starts_with(streamgrid_stream::Producer::MOVING) {
+            return Err(Malformed("a node's name cannot begin with the word partition").into());
+        }
         Error::check_limit(hello.address.len(), MAX_ADDRESS_BYTES, "bytes in a node's address")?;
         Error::check_limit(hello.functions.len(), MAX_FUNCTIONS, "functions of a node")?;
         // Both come from clocks, and have to leave room for counting on.
@@ -109,7 +112,8 @@ impl Catalog {
 
     /// Stores confirmations, and forgets the nodes that have no lease and that no publisher waits for.
     pub(super) fn tend_nodes(&self, draft: &mut Draft) {
-        let hosts: HashSet<_> = self.republishers.values().map(|known| &known.node).collect();
+        let hosts = self.republishers.values().map(|known| &known.node).chain(self.seated(None));
+        let hosts = HashSet::<_>::from_iter(hosts);
         for (name, node) in &self.nodes {
             if node.lease.is_none() && node.producers.is_empty() && !hosts.contains(name) {
                 node.forget(draft);

@@ -31,6 +31,11 @@ pub(super) struct Producer {
 }
 
 impl Producer {
+    /// That of a partition, which no one node hosts.
+    pub(super) fn unhosted(identity: streamgrid_stream::Producer, table: Uuid) -> Self {
+        Self { identity, table, view: "TRUE".into(), first_incarnation: 0, owner: String::new() }
+    }
+
     pub(super) fn hosted(&self) -> peer::Hosted {
         peer::Hosted {
             table: self.table.into(),
@@ -170,7 +175,7 @@ impl Catalog {
             && let Some(spared) = found.extract_if(.., is_a_streams).last()
             && found.is_empty()
         {
-            let name = spared.identity.name.clone();
+            let name = self.table_name(spared.table);
             return Err(Error::IsAStream { name, instead: "use DROP STREAM" });
         }
         if found.is_empty() && dead_node.is_none() {
@@ -217,18 +222,22 @@ impl Catalog {
         let identity = producer.ok_or(Malformed("the producer is missing"))?;
         let identity = streamgrid_stream::Producer::decode(identity, table)?;
         let producer = Producer { identity, table: table.id, view, first_incarnation, owner };
-        let (id, table, condition) =
-            (producer.identity.id, producer.table, producer.identity.view.clone());
-
-        let node = &producer.identity.node;
+        let (id, node) = (producer.identity.id, &producer.identity.node);
         let host = self.nodes.get_mut(node).ok_or(Malformed("a producer's node is unknown"))?;
         host.producers.insert(id);
         host.bytes += producer.hosted().encoded_len();
         self.post(node, |outbox| _ = outbox.producers.insert(id));
+        self.list_producer(producer);
+        Ok(())
+    }
+
+    /// Puts a producer into the plans.
+    pub(super) fn list_producer(&mut self, producer: Producer) {
+        let (id, table, condition) =
+            (producer.identity.id, producer.table, producer.identity.view.clone());
         self.producer_names.insert((table, producer.identity.name.clone()), id);
         self.producers.insert(id, producer);
         self.replan(table, |planner| planner.add_producer(id, condition));
-        Ok(())
     }
 
     pub(super) fn delete_producer(&mut self, id: Uuid) {

@@ -30,6 +30,7 @@ pub(super) enum Key {
     Departure(u64),
     Stream(Uuid),
     Token(String),
+    Partition(Uuid),
 }
 
 impl Key {
@@ -45,6 +46,7 @@ impl Key {
             Self::Departure(number) => key(7, &number.to_be_bytes()),
             Self::Stream(table) => key(8, table.as_bytes()),
             Self::Token(name) => key(9, name.as_bytes()),
+            Self::Partition(producer) => key(10, producer.as_bytes()),
         }
     }
 }
@@ -131,6 +133,7 @@ impl Catalog {
             Record::Departure(departure) => self.put_departure(departure)?,
             Record::Stream(stream) => self.put_stream(stream)?,
             Record::Token(token) => self.put_token(token)?,
+            Record::Partition(partition) => self.put_partition(partition)?,
         }
         Ok(())
     }
@@ -149,6 +152,7 @@ impl Catalog {
             Key::Producer(id) => self.delete_producer(id),
             Key::Stream(table) => self.delete_stream(table),
             Key::Token(name) => self.delete_token(&name),
+            Key::Partition(id) => self.delete_partition(id),
             // Departures make way for later ones by themselves.
             Key::Departure(_) | Key::Marks => {}
         }

@@ -213,7 +213,8 @@ impl Catalog {
             table: (*table).into(),
             view: sql.clone(),
         });
-        peer::Assignment { duties: duties.collect(), streams: self.streams_on(node) }
+        let partitions = self.partitions_on(node).cloned().collect();
+        peer::Assignment { duties: duties.collect(), streams: self.streams_on(node), partitions }
     }
 
     /// Under one id, nothing but the stage ever changes.

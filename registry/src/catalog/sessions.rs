@@ -26,6 +26,7 @@ impl Catalog {
         let name = hello.name;
         self.suspend_subscribers(&name, &running);
         self.reset_streams(&name);
+        self.reset_partitions(&name);
 
         // If the records are gone and the clock has gone back too, only nodes know how far revisions got.
         self.revision = self.revision.max(hello.applied) + 1;
@@ -50,10 +51,11 @@ impl Catalog {
 
     /// Takes in a report, which renews the node's lease.
     pub(crate) fn report(&mut self, id: &SessionId, report: peer::Report) -> Result<(), Error> {
-        let lease = self.after(LEASE);
+        let (lease, roll_call) = (self.after(LEASE), self.roll_call);
         let Some(session) = self.session_mut(id) else {
             return Err(Error::NodeAway(id.node.clone()));
         };
+        let answers_roll_call = session.applied < roll_call && roll_call <= report.applied;
         session.applied = report.applied;
         if let Some(poll) = report.poll {
             session.poll = poll;
@@ -74,10 +76,13 @@ impl Catalog {
         for status in report.streams {
             self.note_stream(&id.node, status)?;
         }
+        for status in report.partitions {
+            self.note_partition(&id.node, status)?;
+        }
         if report.leaving {
             self.end_lease(&id.node);
         }
-        self.hurried |= !self.stopping.is_empty();
+        self.hurried |= answers_roll_call || !self.stopping.is_empty();
         Ok(())
     }
 
@@ -121,6 +126,7 @@ impl Catalog {
             (node.lease, node.session) = (None, None);
         }
         self.suspend_subscribers(name, &HashSet::new());
+        self.call_roll(name);
         self.hurried = true;
     }
 }

@@ -1,7 +1,8 @@
 //! The life of a stream: a standing query, the table of its result, and that table's one producer.
 //!
 //! A stream runs where its producer is, since the producer's log has its rows and its checkpoint. So it
-//! waits for a node that is away, and moves only once an admin has given that node up.
+//! waits for a node that is away, and moves only once an admin has given that node up. One that has
+//! [partitions](super::partitions) has a producer for each instead, and none of that applies to it.
 //!
 //! Invariant: a stream's inputs are older than it and outlive it, so streams form no cycle.
 
@@ -9,7 +10,7 @@ mod foresee;
 mod functions;
 mod shape;
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet, time::Duration};
 
 use streamgrid_model::{
     Condition, DataType, Table, Timestamp, Value, sql,
@@ -30,11 +31,20 @@ pub(crate) use shape::Unfit;
 
 #[derive(Debug)]
 pub(super) struct Stream {
-    definition: peer::Stream,
+    pub(super) definition: peer::Stream,
     inputs: BTreeSet<Uuid>,
-    producer: Uuid,
+    /// Absent if it has partitions.
+    producer: Option<Uuid>,
     /// As its node last reported it.
     status: peer::StreamStatus,
+}
+
+/// How a stream or a partition is doing, in the words of `SHOW`.
+pub(super) struct Shown {
+    pub(super) state: &'static str,
+    pub(super) cause: String,
+    pub(super) node: String,
+    pub(super) status: peer::StreamStatus,
 }
 
 impl Catalog {
@@ -70,6 +80,7 @@ impl Catalog {
         let input = |table: &Table| peer::StreamInput {
             table: table.id.into(),
             columns: table.columns.len() as u32,
+            forever: table.options.retention == Duration::MAX,
         };
         let definition = peer::Stream {
             table: new_id.into(),
@@ -78,7 +89,20 @@ impl Catalog {
             producer: Vec::new(),
             start: if stream.from_now { Start::Now } else { Start::Earliest }.into(),
             lag: shape.lag,
+            partitions: stream.partitions.unwrap_or(0),
+            origin: Vec::new(),
         };
+        if let Some(count) = stream.partitions {
+            draft.put(
+                Key::Stream(new_id),
+                Record::Stream(CatalogStream { stream: Some(definition) }),
+            );
+            let nodes = self.create_partitions(&shape.table, count, draft)?;
+            let [partitions, nodes] = [(count as usize, "partition"), (nodes, "node")]
+                .map(|(n, noun)| format!("{n} {noun}{}", if n == 1 { "" } else { "s" }));
+            let summary = shape.summary();
+            return Ok(format!("created stream {name} in {partitions} on {nodes}, with {summary}"));
+        }
         self.place_stream(definition, &shape.table, node, new_id, draft)?;
         Ok(format!("created stream {name} on node {node}, with {}", shape.summary()))
     }
@@ -117,6 +141,7 @@ impl Catalog {
                 self.check_unread(table)?;
                 // While it still has its producer, which tells what node to tell.
                 draft.delete(Key::Stream(table.id));
+                self.drop_partitions(table.id, draft);
                 self.drop_table(table, draft);
                 Ok(format!("dropped stream {}", table.name))
             }
@@ -161,7 +186,8 @@ impl Catalog {
     /// Finds other nodes for the streams whose producers were removed with theirs.
     pub(super) fn tend_streams(&self, mut new_id: impl FnMut() -> Uuid, draft: &mut Draft) {
         let mut loads = None;
-        for (&id, stream) in self.streams.iter().filter(|(_, it)| self.node_of(it).is_none()) {
+        let is_homeless = |it: &Stream| it.producer.is_some() && self.node_of(it).is_none();
+        for (&id, stream) in self.streams.iter().filter(|(_, it)| is_homeless(it)) {
             if let Some(table) = self.schema.get(id)
                 && let Some(to) = loads.get_or_insert_with(|| self.loads()).pick()
             {
@@ -177,40 +203,47 @@ impl Catalog {
 
     pub(super) fn put_stream(&mut self, record: CatalogStream) -> Result<(), Error> {
         let definition = record.stream.ok_or(Malformed("the stream is missing"))?;
-        let (id, producer) = (self.table(&definition.table)?.id, decode_id(&definition.producer)?);
+        let id = self.table(&definition.table)?.id;
+        let producer =
+            (definition.partitions == 0).then(|| decode_id(&definition.producer)).transpose()?;
         let inputs = definition.inputs.iter().map(|input| Ok(self.table(&input.table)?.id));
         let inputs = inputs.collect::<Result<_, Error>>()?;
         let stream = Stream { definition, inputs, producer, status: Default::default() };
-        self.reassign(&stream);
+        self.reassign(id, &stream);
         self.streams.insert(id, stream);
         Ok(())
     }
 
     pub(super) fn delete_stream(&mut self, id: Uuid) {
         if let Some(stream) = self.streams.remove(&id) {
-            self.reassign(&stream);
+            self.reassign(id, &stream);
         }
     }
 
-    fn reassign(&mut self, stream: &Stream) {
-        if let Some(node) = self.node_of(stream).map(str::to_owned) {
+    fn reassign(&mut self, id: Uuid, stream: &Stream) {
+        let nodes = self.seated(Some(id)).cloned().chain(self.node_of(stream).map(str::to_owned));
+        for node in BTreeSet::from_iter(nodes) {
             self.post(&node, |outbox| outbox.assignment = true);
         }
     }
 
     pub(super) fn node_of(&self, stream: &Stream) -> Option<&str> {
-        Some(&self.producers.get(&stream.producer)?.identity.node)
+        Some(&self.producers.get(&stream.producer?)?.identity.node)
     }
 
     pub(super) fn streams_on(&self, node: &str) -> Vec<peer::Stream> {
-        let hosted = self.streams.values().filter(|stream| self.node_of(stream) == Some(node));
+        let seated = BTreeSet::from_iter(self.partitions_on(node).map(|it| &it.table));
+        let hosted = self.streams.values().filter(|stream| {
+            self.node_of(stream) == Some(node) || seated.contains(&stream.definition.table)
+        });
         hosted.map(|stream| stream.definition.clone()).collect()
     }
 
     /// Forgets what a node has said of its streams, as it begins a session.
     pub(super) fn reset_streams(&mut self, node: &str) {
         for stream in self.streams.values_mut() {
-            if self.producers.get(&stream.producer).is_some_and(|it| it.identity.node == node) {
+            let producer = stream.producer.and_then(|id| self.producers.get(&id));
+            if producer.is_some_and(|it| it.identity.node == node) {
                 stream.status = Default::default();
             }
         }
@@ -231,8 +264,29 @@ impl Catalog {
     }
 
     /// The status of the stream with this table, if it has one.
-    pub(crate) fn stream_status(&self, table: Uuid) -> Option<&peer::StreamStatus> {
-        Some(&self.streams.get(&table)?.status)
+    pub(crate) fn stream_status(&self, table: Uuid) -> Option<peer::StreamStatus> {
+        Some(self.show_stream(table, self.streams.get(&table)?).status)
+    }
+
+    fn show_stream(&self, table: Uuid, stream: &Stream) -> Shown {
+        let own = || self.show_run(self.node_of(stream), stream.status.clone());
+        stream.producer.is_none().then(|| self.sum_partitions(table)).flatten().unwrap_or_else(own)
+    }
+
+    /// For what runs on `node`, which has reported this `status`.
+    pub(super) fn show_run(&self, node: Option<&str>, status: peer::StreamStatus) -> Shown {
+        let (state, cause) = match status.state() {
+            _ if node.is_none() => ("waiting", "no node is running that could host it"),
+            _ if !node.is_some_and(|node| self.is_alive(node)) => {
+                ("unreachable", "its node has no lease")
+            }
+            State::Starting => ("starting", &*status.cause),
+            State::Running => ("running", ""),
+            State::Waiting => ("waiting", &*status.cause),
+            State::Failed => ("failed", &*status.cause),
+            State::Finished => ("finished", ""),
+        };
+        Shown { state, cause: cause.into(), node: node.unwrap_or_default().into(), status }
     }
 
     /// In the order of their names.
@@ -241,33 +295,19 @@ impl Catalog {
     }
 
     pub(super) fn show_streams(&self) -> v1::ExecuteResponse {
-        fn text(text: &str) -> Value<'_> {
-            if text.is_empty() { Value::Null } else { text.into() }
-        }
-        let count = |count: u64| Value::from(i64::try_from(count).unwrap_or(i64::MAX));
-        let rows = self.named_streams().map(|(name, stream)| {
-            let (node, status) = (self.node_of(stream), &stream.status);
-            let (state, cause) = match status.state() {
-                _ if node.is_none() => ("waiting", "no node is running that could host it"),
-                _ if !node.is_some_and(|node| self.is_alive(node)) => {
-                    ("unreachable", "its node has no lease")
-                }
-                State::Starting => ("starting", &*status.cause),
-                State::Running => ("running", ""),
-                State::Waiting => ("waiting", &*status.cause),
-                State::Failed => ("failed", &*status.cause),
-                State::Finished => ("finished", ""),
-            };
+        let streams = self.schema.iter().filter_map(|it| Some((it, self.streams.get(&it.id)?)));
+        let rows = streams.map(|(table, stream)| {
+            let Shown { state, cause, node, status } = self.show_stream(table.id, stream);
             [
-                name.into(),
+                (&table.name).into(),
                 state.into(),
                 text(cause),
-                text(node.unwrap_or_default()),
+                text(node),
                 status.watermark.map_or(Value::Null, |it| Timestamp::from_nanos(it).into()),
                 count(status.rows),
                 count(status.late_rows),
                 count(status.gaps),
-                text(&status.last_gap),
+                text(status.last_gap),
                 text(&stream.definition.sql),
             ]
         });
@@ -285,4 +325,13 @@ impl Catalog {
         ];
         result(columns, rows)
     }
+}
+
+/// NULL if it is empty.
+pub(super) fn text<'a>(text: impl Into<Cow<'a, str>>) -> Value<'a> {
+    Some(text.into()).filter(|text| !text.is_empty()).map_or(Value::Null, Value::Text)
+}
+
+pub(super) fn count<'a>(count: u64) -> Value<'a> {
+    i64::try_from(count).unwrap_or(i64::MAX).into()
 }

@@ -30,6 +30,7 @@ impl Catalog {
         let summary = match self.read_statement(sql)? {
             Statement::ShowTables => return Ok(self.show_tables()),
             Statement::ShowStreams => return Ok(self.show_streams()),
+            Statement::ShowPartitions => return Ok(self.show_partitions()),
             Statement::ShowRepublishers => return Ok(self.show_republishers()),
             Statement::Describe(table) => return Ok(describe(&table)),
             Statement::CreateTable { table, if_not_exists } => match self.schema.named(&table.name)

@@ -1,6 +1,7 @@
 //! The catalog, with a map for a disk and stand-ins for nodes.
 
 mod examples;
+mod partitions;
 mod previews;
 mod restarts;
 mod streams;

@@ -69,6 +69,7 @@ impl Catalog {
             tables: self.schema.iter().map(|table| table.as_ref().into()).collect(),
             addresses: addresses.collect(),
             tokens: tokens.map(|(name, node)| (name.clone(), node.start.token.clone())).collect(),
+            homes: self.homes(),
             dropped: self.dropped.values().map(|&id| id.into()).collect(),
         }
     }

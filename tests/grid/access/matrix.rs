@@ -33,6 +33,9 @@ const RPCS: &[(&str, &str, &str)] = &[
     ),
     ("streamgrid.peer.v1.RegistryService/Register", "", "admin node"),
     ("streamgrid.peer.v1.RegistryService/Retire", "", "admin node"),
+    ("streamgrid.peer.v1.ReplicaService/Append", "", "admin node"),
+    ("streamgrid.peer.v1.ReplicaService/Join", "", "admin node"),
+    ("streamgrid.peer.v1.ReplicaService/Read", "", "admin node"),
     ("streamgrid.v1.AdminService/AddRepublisher", "", "admin"),
     ("streamgrid.v1.AdminService/CreateToken", "", "admin"),
     ("streamgrid.v1.AdminService/Execute", "SHOW TABLES", ANY_TOKEN),
@@ -43,6 +46,7 @@ const RPCS: &[(&str, &str, &str)] = &[
     ("streamgrid.v1.AdminService/Execute", "DROP TABLE IF EXISTS other", "admin"),
     ("streamgrid.v1.AdminService/Execute", "CREATE STREAM cpu AS SELECT * FROM cpu", "admin"),
     ("streamgrid.v1.AdminService/Execute", "DROP STREAM IF EXISTS other", "admin"),
+    ("streamgrid.v1.AdminService/Execute", "SHOW PARTITIONS", ANY_TOKEN),
     ("streamgrid.v1.AdminService/Execute", "SHOW REPUBLISHERS", "admin"),
     ("streamgrid.v1.AdminService/Execute", "DROP REPUBLISHER IF EXISTS other", "admin"),
     (

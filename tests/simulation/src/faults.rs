@@ -218,12 +218,12 @@ impl Faults {
 }
 
 /// The paths to and from a machine, of the others from `first` on.
-fn around(grid: &Grid, machine: Machine, first: Machine) -> Vec<(Machine, Machine)> {
+pub(crate) fn around(grid: &Grid, machine: Machine, first: Machine) -> Vec<(Machine, Machine)> {
     let others = (first..grid.slots.len()).filter(|&other| other != machine);
     others.flat_map(|other| [(machine, other), (other, machine)]).collect()
 }
 
-fn cut(grid: &Grid, paths: &[(Machine, Machine)], change: i32) {
+pub(crate) fn cut(grid: &Grid, paths: &[(Machine, Machine)], change: i32) {
     let mut wires = grid.network.0.lock();
     for &(from, to) in paths {
         wires.paths[from][to].cuts = wires.paths[from][to].cuts.strict_add_signed(change);

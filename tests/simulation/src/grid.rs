@@ -42,6 +42,8 @@ pub(crate) struct Grid {
     pub(crate) disks: Disks,
     pub(crate) history: Rc<RefCell<History>>,
     root: TempDir,
+    /// Whether `disks` follows the logs, all of whose rows must then have ids.
+    scans: bool,
 }
 
 impl Grid {
@@ -49,7 +51,11 @@ impl Grid {
         // In memory if possible, since servers wait for their disks.
         let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let slots = (0..machines).map(|_| Slot::default()).collect();
-        Self { slots, network, disks: Disks::default(), history, root }
+        Self { slots, network, disks: Disks::default(), history, root, scans: true }
+    }
+
+    pub(crate) fn without_scans(self) -> Self {
+        Self { scans: false, ..self }
     }
 
     pub(crate) fn start_apps(&mut self, main: impl Future<Output = ()> + 'static) {
@@ -86,7 +92,9 @@ impl Grid {
 
     /// Empties the directory of a node that is not running, or puts its last copy in its place.
     pub(crate) fn wipe(&mut self, node: Machine, restore: bool) {
-        self.disks.scan(node, &self.data(node), true);
+        if self.scans {
+            self.disks.scan(node, &self.data(node), true);
+        }
         replace(&self.data(node), restore.then_some(&self.backup(node)));
         self.disks.replaced(node);
         self.history.borrow_mut().wipes.push((node, now()));
@@ -108,7 +116,7 @@ impl Grid {
             }
             let all = now().is_multiple_of(SCAN);
             let records = self.disks.lives.len();
-            if machine > REGISTRY && (heard || all) {
+            if self.scans && machine > REGISTRY && (heard || all) {
                 self.disks.scan(machine, &self.data(machine), all);
             }
             self.slots[machine].has_stored = !all && self.disks.lives.len() > records;

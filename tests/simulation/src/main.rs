@@ -8,6 +8,7 @@ mod apps;
 mod check;
 mod disks;
 mod faults;
+mod flux;
 mod grid;
 mod history;
 mod network;
@@ -87,14 +88,31 @@ fn number(variable: &str) -> Option<u64> {
 fn every_seed_is_exact() {
     let _alone = ALONE.lock();
     if let Some(seed) = number("SEED") {
-        return seeds::replay(seed);
+        return seeds::replay(run::run, seed);
     }
     let (first, count) = (number("FIRST").unwrap_or(0), number("SEEDS").unwrap_or(4));
-    let counts = seeds::check(&Vec::from_iter(first..first + count));
+    let counts = seeds::check(run::run, &Vec::from_iter(first..first + count));
     counts.iter().for_each(|(what, count)| println!("{count:>10}  {what}"));
     if count >= ENOUGH {
         let absent = Vec::from_iter(EXPECTED.iter().filter(|what| !counts.contains_key(**what)));
         assert!(absent.is_empty(), "these never occurred: {absent:?}");
+    }
+}
+
+#[test]
+fn partitions_give_the_output_of_a_single_node() {
+    let _alone = ALONE.lock();
+    if let Some(seed) = number("FLUX_SEED") {
+        return seeds::replay(flux::run, seed);
+    }
+    if number("SEED").is_some() {
+        return;
+    }
+    let (first, count) = (number("FIRST").unwrap_or(0), number("FLUX_SEEDS").unwrap_or(2));
+    let counts = seeds::check(flux::run, &Vec::from_iter(first..first + count));
+    counts.iter().for_each(|(what, count)| println!("{count:>10}  {what}"));
+    for what in ["node joined", "owner killed for good", "partition moved"] {
+        assert!(counts.contains_key(&format!("flux: {what}")), "this never occurred: {what}");
     }
 }
 

@@ -118,7 +118,11 @@ impl Binder<'_> {
             ("concat_ws", [_, _, ..]) => {
                 apply(text::concat_ws(count), as_texts(self.bind_all(&arguments)?)?, place)
             }
-            ("coalesce" | "greatest" | "least" | "concat", _) => {
+            ("key_hash", [_, ..]) => {
+                let values = self.bind_all(&arguments)?.into_iter().map(|value| value.expr);
+                apply(function::hash::key_hash(count), values.collect(), place)
+            }
+            ("coalesce" | "greatest" | "least" | "concat" | "key_hash", _) => {
                 Err(wrong_count("at least one argument"))
             }
             ("concat_ws", _) => Err(wrong_count("a separator and at least one more argument")),

@@ -8,19 +8,18 @@ use std::{mem, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use streamgrid_model::{
-    Batch, BatchBuilder, Schema, Table, Timestamp, plan::Cadence, sql, wire::decode_id,
-};
-use streamgrid_producer::{Admission, Outlet, PublishError};
+use streamgrid_model::{Batch, BatchBuilder, Table, Timestamp, plan::Cadence, sql};
+use streamgrid_producer::Admission;
 use streamgrid_proto::{
     peer::{self, stream::Start, stream_status::State},
     v1::{self, NoticeKind, subscribe_response::Response},
 };
-use streamgrid_stream::{Checkpoint, blocking, now};
+use streamgrid_stream::{Checkpoint, now};
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
+use uuid::Uuid;
 
-use super::health::Health;
+use super::{Sink, health::Health, source::Source};
 use crate::host::Host;
 
 /// How often a checkpoint is stored while there are no rows to store it with. It takes room in the log
@@ -30,16 +29,15 @@ const CHECKPOINTS: Duration = Duration::from_mins(1);
 /// It is stored at least so many times within an input's retention, or the rows after it would expire.
 const CHECKPOINTS_PER_RETENTION: u32 = 20;
 
-/// How much of its name goes into those of its scans, which have the same limit.
-const NAME_BYTES: usize = 200;
-
 #[derive(Debug)]
-pub(super) struct Run {
+pub(in crate::host) struct Run {
     host: Arc<Host>,
+    /// What the node's outbox knows it by.
+    id: Uuid,
     table: Arc<Table>,
-    definition: peer::Stream,
+    source: Source,
     admission: Admission,
-    outlet: Arc<Outlet>,
+    sink: Sink,
     status: Arc<Mutex<peer::StreamStatus>>,
     health: Health,
     /// Of its table's event times.
@@ -61,20 +59,26 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(
+    /// `None` if the table takes no rows.
+    pub(in crate::host) fn new(
         host: &Arc<Host>,
         table: Arc<Table>,
         definition: &peer::Stream,
-        admission: Admission,
-        outlet: &Arc<Outlet>,
+        sink: Sink,
         status: &Arc<Mutex<peer::StreamStatus>>,
-    ) -> Self {
-        Self {
+    ) -> Option<Self> {
+        let (id, index) = match &sink {
+            Sink::Producer(_) => (table.id, None),
+            Sink::Partition(index, pair) => (pair.replica.producer().id, Some(*index)),
+        };
+        let view = sql::producer_view("", &table).ok()?;
+        Some(Self {
             host: host.clone(),
+            id,
+            source: Source::new(&table, definition, index),
+            admission: Admission::new(table.clone(), view, &[]).ok()?,
             table,
-            definition: definition.clone(),
-            admission,
-            outlet: outlet.clone(),
+            sink,
             status: status.clone(),
             health: Health::default(),
             cadence: None,
@@ -86,31 +90,50 @@ impl Run {
             in_gap: false,
             approximate: None,
             stalled: false,
-        }
+        })
+    }
+
+    /// That of its subscription.
+    pub(in crate::host) fn name(&self) -> String {
+        self.source.name.clone()
     }
 
     /// Subscribes again and again, until the query has no more to give.
-    pub(super) async fn run(mut self) {
+    pub(in crate::host) async fn run(mut self) {
         self.host.outbox.attached().await;
         while let Err(error) = self.follow().await {
-            let pause = self.health.broken(error);
-            self.show_health();
-            sleep(pause).await;
+            self.rest(error).await;
         }
-        self.outlet.finish(now());
+        self.sink.finish();
         self.set_state(State::Finished, "");
     }
 
+    /// Finds the place at which all the partitions of a stream from now are to begin.
+    pub(in crate::host) async fn survey(mut self) -> Vec<u8> {
+        self.host.outbox.attached().await;
+        loop {
+            match self.source.origin(&self.host).await {
+                Ok(origin) => return origin,
+                Err(error) => self.rest(error).await,
+            }
+        }
+    }
+
+    async fn rest(&mut self, error: Status) {
+        let pause = self.health.broken(error);
+        self.show_health();
+        sleep(pause).await;
+    }
+
     async fn follow(&mut self) -> Result<(), Status> {
-        let (request, schema) = (self.request()?, self.inputs()?);
+        self.sink.ready().await?;
+        let (request, (schema, retention)) =
+            (self.request().await?, self.source.inputs(&self.host)?);
         // So that a request that is refused can only be refused for its token.
         self.cadence = sql::query(&request.sql, &schema)?.plan.cadence(self.table.time);
-        let limits = schema.iter().map(|it| it.options.retention / CHECKPOINTS_PER_RETENTION);
-        self.save_every = limits.fold(CHECKPOINTS, Duration::min);
+        self.save_every = CHECKPOINTS.min(retention / CHECKPOINTS_PER_RETENTION);
         let resumes = !request.resume.is_empty();
-        let name = &self.table.name;
-        let name = format!("stream-{}", &name[..name.floor_char_boundary(NAME_BYTES)]);
-        let responses = self.host.subscribe_in(request, &schema, "", Some(name)).await;
+        let responses = self.host.subscribe_in(request, &schema, "", Some(self.name())).await;
         self.has_lost_its_place |=
             resumes && responses.as_ref().is_err_and(|error| error.code() == Code::InvalidArgument);
 
@@ -121,45 +144,25 @@ impl Run {
         self.store(None).await
     }
 
-    fn request(&mut self) -> Result<v1::SubscribeRequest, Status> {
-        let resume = match self.has_lost_its_place {
-            true => Vec::new(),
-            false => blocking(|| self.outlet.token()),
+    async fn request(&mut self) -> Result<v1::SubscribeRequest, Status> {
+        let (definition, is_new) = (&self.source.definition, !self.sink.has_history());
+        let resume = match self.sink.token() {
+            _ if self.has_lost_its_place => Vec::new(),
+            token if token.is_empty() && is_new => definition.origin.clone(),
+            token => token,
         };
-        let start = match self.definition.start() {
+        let start = match definition.start() {
             _ if !resume.is_empty() => v1::Start::Unspecified,
-            Start::Earliest if !self.outlet.has_history() => v1::Start::Earliest,
-            Start::Now if !self.outlet.has_history() => v1::Start::Now,
+            Start::Earliest if is_new => v1::Start::Earliest,
+            Start::Now if is_new => v1::Start::Now,
             // Nobody knows which of the retained rows its readers have had the results of.
             _ => {
-                self.lose("its checkpoint is gone, so it has started again from the present")?;
+                self.lose("its checkpoint is gone, so it has started again from the present")
+                    .await?;
                 v1::Start::Now
             }
         };
-        Ok(v1::SubscribeRequest {
-            sql: self.definition.sql.clone(),
-            start: start.into(),
-            encoding: v1::Encoding::Batch.into(),
-            resume,
-            watermarks: true,
-            ..Default::default()
-        })
-    }
-
-    /// The tables that it reads, without the columns that they have gained since it was created. Those
-    /// would change what a `*` or a name means.
-    fn inputs(&self) -> Result<Schema, Status> {
-        let current = self.host.schema()?;
-        let mut schema = Schema::with_functions(current.functions().clone());
-        for input in &self.definition.inputs {
-            let table = current.get(decode_id(&input.table)?).ok_or_else(|| {
-                Status::failed_precondition("its node cannot serve a table that it reads")
-            })?;
-            let mut table = Table::clone(table);
-            table.columns.truncate(input.columns as usize);
-            schema.insert(Arc::new(table));
-        }
-        Ok(schema)
+        Ok(self.source.request(start, resume))
     }
 
     async fn handle(&mut self, message: v1::SubscribeResponse) -> Result<(), Status> {
@@ -173,10 +176,12 @@ impl Run {
             }
             Some(Response::Batch(batch)) => {
                 // A reader can begin anywhere, so each batch of such rows has a gap before it.
-                self.approximate.clone().map_or(Ok(()), |cause| self.lose(&cause))?;
+                if let Some(cause) = self.approximate.clone() {
+                    self.lose(&cause).await?;
+                }
                 self.store(Some(batch.try_into()?)).await?;
             }
-            Some(Response::Notice(notice)) => self.heed(notice)?,
+            Some(Response::Notice(notice)) => self.heed(notice).await?,
             Some(Response::Rows(_)) | None => {}
         }
         if self.saved_at.elapsed() >= self.save_every {
@@ -198,7 +203,7 @@ impl Run {
         }
         let rows = rows.unwrap_or_else(|| BatchBuilder::new(self.table.types()).finish());
         let admitted = self.admission.batch(&rows, now());
-        let ack = self.outlet.publish(admitted, checkpoint, now()).await.map_err(unstored)?;
+        let ack = self.sink.publish(&self.host, admitted, checkpoint).await?;
         self.has_lost_its_place = false;
         if ack.accepted > 0 {
             self.note(|status| status.rows += ack.accepted as u64);
@@ -210,17 +215,17 @@ impl Run {
         Ok(())
     }
 
-    fn heed(&mut self, notice: v1::Notice) -> Result<(), Status> {
+    async fn heed(&mut self, notice: v1::Notice) -> Result<(), Status> {
         match notice.kind() {
             NoticeKind::Late => self.note(|status| status.late_rows += notice.rows),
             NoticeKind::Stalled => self.health.stalled(notice.publisher, notice.message),
             NoticeKind::Resumed => self.health.resumed(&notice.publisher),
             NoticeKind::Abandoned => {
                 self.health.resumed(&notice.publisher);
-                self.lose(&notice.message)?;
+                self.lose(&notice.message).await?;
             }
             NoticeKind::Approximate => {
-                self.lose(&notice.message)?;
+                self.lose(&notice.message).await?;
                 self.approximate = Some(notice.message);
             }
             NoticeKind::Exact => self.approximate = None,
@@ -228,15 +233,15 @@ impl Run {
             | NoticeKind::Missing
             | NoticeKind::Away
             | NoticeKind::Inexact
-            | NoticeKind::Unspecified => self.lose(&notice.message)?,
+            | NoticeKind::Unspecified => self.lose(&notice.message).await?,
         }
         Ok(())
     }
 
     /// Tells readers that the result is not exact here.
-    fn lose(&mut self, cause: &str) -> Result<(), Status> {
+    async fn lose(&mut self, cause: &str) -> Result<(), Status> {
         if !self.in_gap {
-            self.outlet.lose(now()).map_err(unstored)?;
+            self.sink.lose(&self.host).await?;
             self.in_gap = true;
             self.count_gap(cause);
         }
@@ -251,11 +256,11 @@ impl Run {
     /// Passes event time on to readers. Like any producer's, it is never ahead of the node's clock.
     fn advance(&mut self, frontier: i64) {
         self.frontier = frontier;
-        let least = frontier.saturating_sub(self.definition.lag);
+        let least = frontier.saturating_sub(self.source.definition.lag);
         // Or an hour of minutes would close only with the first minute of the next.
         let least = self.cadence.map_or(least, |cadence| cadence.ceiling(least));
         let watermark = now().min(Timestamp::from_nanos(least));
-        self.outlet.promise(watermark);
+        self.sink.promise(watermark);
         self.note(|status| status.watermark = status.watermark.max(Some(watermark.as_nanos())));
         self.moved();
     }
@@ -271,7 +276,7 @@ impl Run {
         let stalled = state != State::Running;
         // Again after each message, since a row ends a stall.
         if mem::replace(&mut self.stalled, stalled) || stalled {
-            self.outlet.stall(stalled, now());
+            self.sink.stall(stalled);
         }
     }
 
@@ -285,18 +290,11 @@ impl Run {
         if state == State::Failed {
             tracing::error!(stream = self.table.name, "failed, and will try again: {cause}");
         }
-        self.host.outbox.stream_changed(self.table.id, true);
+        self.host.outbox.stream_changed(self.id, true);
     }
 
     fn note(&self, change: impl FnOnce(&mut peer::StreamStatus)) {
         change(&mut self.status.lock());
-        self.host.outbox.stream_changed(self.table.id, false);
-    }
-}
-
-fn unstored(error: PublishError) -> Status {
-    match error {
-        PublishError::Disk(error) => Status::internal(format!("cannot write its log: {error}")),
-        closed => Status::unavailable(closed.to_string()),
+        self.host.outbox.stream_changed(self.id, false);
     }
 }

@@ -5,6 +5,7 @@ use streamgrid_model::{
     sql::{self, Statement},
 };
 
+use super::Unfit;
 use crate::{catalog::Catalog, error::Error};
 
 impl Catalog {
@@ -25,6 +26,9 @@ impl Catalog {
             let mut schema = Schema::with_functions(Functions::declared(&node.functions)?);
             self.schema.iter().for_each(|table| schema.insert(table.clone()));
             match sql::statement(sql, &schema) {
+                Ok(Statement::CreateStream { stream, .. }) if stream.partitions.is_some() => {
+                    return Err(Unfit::OwnFunctions.into());
+                }
                 Ok(Statement::CreateStream { mut stream, if_not_exists }) => {
                     if stream.node.get_or_insert_with(|| name.clone()) == name {
                         return Ok(Statement::CreateStream { stream, if_not_exists });

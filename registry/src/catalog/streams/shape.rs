@@ -29,6 +29,10 @@ pub(crate) enum Unfit {
          hint: {clock} does"
     )]
     NotAClock { column: String, clock: String },
+    #[error(
+        "a stream with partitions can run on any node, so it cannot call a node's own functions"
+    )]
+    OwnFunctions,
 }
 
 #[derive(Debug)]
