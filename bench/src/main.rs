@@ -11,6 +11,7 @@ mod probe;
 mod process;
 mod relay;
 mod report;
+mod subscribers;
 mod transfer;
 
 use std::path::{self, PathBuf};
@@ -66,6 +67,9 @@ enum Scenario {
     /// The engine under each scheduler, a light query beside heavy ones, and shedding. The ratio is that
     /// of depth-first to the best of the others.
     Schedulers,
+    /// One publisher to 1,000 subscriptions that each want a thousandth of the values. The peer is one
+    /// core NATS server, whose clients filter.
+    Subscribers,
 }
 
 #[tokio::main]

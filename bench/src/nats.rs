@@ -71,17 +71,22 @@ impl Connection {
     }
 
     pub(crate) fn subscribe(&mut self, subject: &str) -> Result<()> {
-        write!(self.writer, "SUB {subject} 1\r\n")?;
+        self.subscribe_as(subject, 1)
+    }
+
+    /// Adds one of many subscriptions.
+    pub(crate) fn subscribe_as(&mut self, subject: &str, id: usize) -> Result<()> {
+        write!(self.writer, "SUB {subject} {id}\r\n")?;
         self.sync()
     }
 
-    /// Queues the probe with this number, on one of twelve subjects: NATS is faster with few. `reply`
-    /// is empty, or a space and a subject.
-    pub(crate) fn publish(&mut self, n: u64, reply: &str) -> Result<()> {
+    /// Queues the probe with this number, on one of twelve subjects: NATS is faster with few. `rest`
+    /// is empty, or more of the subject, or a space and a subject for the reply.
+    pub(crate) fn publish(&mut self, n: u64, rest: &str) -> Result<()> {
         let probe = Probe::nth(n);
         self.payload.clear();
         probe.encode(&mut self.payload)?;
-        for part in ["PUB ntp.", probe.from, ".", probe.tool, reply] {
+        for part in ["PUB ntp.", probe.from, ".", probe.tool, rest] {
             self.writer.write_all(part.as_bytes())?;
         }
         write!(self.writer, " {}\r\n", self.payload.len())?;
@@ -130,6 +135,23 @@ impl Connection {
                 break str::from_utf8(length)?.parse::<usize>()?;
             }
         };
+        self.read_payload(length, payload)
+    }
+
+    /// The same for a message without a reply. Returns the id of its subscription.
+    pub(crate) fn receive_for(&mut self, payload: &mut Vec<u8>) -> Result<usize> {
+        let (length, id) = loop {
+            if let Some(fields) = self.next_line()?.strip_prefix(b"MSG ") {
+                let mut fields = fields.rsplit(|&byte| byte == b' ');
+                let mut number =
+                    || anyhow::Ok(str::from_utf8(fields.next().unwrap_or_default())?.parse()?);
+                break (number()?, number()?);
+            }
+        };
+        self.read_payload(length, payload).map(|()| id)
+    }
+
+    fn read_payload(&mut self, length: usize, payload: &mut Vec<u8>) -> Result<()> {
         payload.resize(length + 2, 0);
         self.reader.read_exact(payload)?;
         payload.truncate(length);

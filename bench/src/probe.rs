@@ -2,12 +2,15 @@
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use streamgrid_client::{Row, Timestamp, Value};
 
 pub(crate) const TABLE: &str = r#"CREATE TABLE ntp (
     "from" TEXT, "to" TEXT, tool TEXT, psize BIGINT, latency DOUBLE, n BIGINT, ts TIMESTAMP,
     PRIMARY KEY ("from", "to", tool, psize))"#;
+
+/// Latencies are spread evenly from 0 up to this.
+pub(crate) const MAX_LATENCY: f64 = (1_u64 << 32) as f64 / 1e8;
 
 const SITES: [&str; 4] = ["edinburgh", "didcot", "geneva", "bologna"];
 const TOOLS: [&str; 3] = ["ping", "udpmon", "iperf"];
@@ -19,7 +22,7 @@ pub(crate) struct Probe<'a> {
     to: &'a str,
     pub(crate) tool: &'a str,
     psize: i64,
-    latency: f64,
+    pub(crate) latency: f64,
     n: i64,
     ts: i64,
 }
@@ -48,6 +51,12 @@ impl<'a> Probe<'a> {
     pub(crate) fn check_row(&self, row: Row<'_>) -> Result<()> {
         ensure!(row.values().eq(self.values()), "expected {self:?}, received {row:?}");
         Ok(())
+    }
+
+    /// That of an [encoded](Self::encode) probe, without a look at the rest.
+    pub(crate) fn latency_in(encoded: &[u8]) -> Result<f64> {
+        let bytes = encoded.last_chunk::<24>().and_then(|numbers| numbers.first_chunk());
+        Ok(f64::from_le_bytes(*bytes.context("a probe is cut short")?))
     }
 
     /// The cheapest encoding there is, so that a broker's client spends no time on it.

@@ -104,6 +104,8 @@ async fn has_publisher(admin: &Remote, name: &str) -> Result<bool> {
 /// Draws the hierarchy as the registry reports it.
 async fn show(admin: &Remote, load: &Load, caption: &str) -> Result<()> {
     let mut grid = admin.topology(false).await?;
+    // A leg that its consumers share is beside the point here.
+    grid.consumers.retain(|consumer| load.alias(&consumer.name) != consumer.name);
     for consumer in &mut grid.consumers {
         consumer.name = load.alias(&consumer.name).to_owned();
     }

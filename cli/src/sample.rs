@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use streamgrid_model::Timestamp;
-use streamgrid_proto::v1::{GetTopologyResponse, Node};
+use streamgrid_proto::v1::{Consumer, GetTopologyResponse, Node};
 
 use crate::remote::Remote;
 
@@ -128,4 +128,10 @@ mod tests {
         assert_eq!(spans, ["0 s", "119 s", "2 min", "60 min", "24 h", "2 days"]);
         assert_eq!(span(i64::MIN), "292 years");
     }
+}
+
+/// The name of the shared leg that a consumer reads.
+pub(crate) fn shared_leg(consumer: &Consumer) -> Option<&str> {
+    let health = consumer.health.as_ref()?.consumer.as_ref()?;
+    Some(&*health.shared_leg).filter(|name| !name.is_empty())
 }

@@ -183,6 +183,7 @@ impl NodeOptions {
             data: storage.directory(),
             query_memory,
             memory_budget: tuning.memory_budget,
+            max_subscriptions: tuning.max_subscriptions,
             techniques: tuning.techniques(),
             allowed_hosts: names.allow_host,
             auto_create,

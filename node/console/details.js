@@ -21,8 +21,8 @@ function several({ id, kind, members }) {
   return html("header", {}, html("h3", {}, plural(members.length, kind)), hint, closer(id));
 }
 
-function one({ id, kind, name, node, state, view, counters, sources }) {
-  const facts = [`${kind} on ${node}`, state, counters?.gaps > 0 && plural(counters.gaps, "gap")];
+function one({ id, kind, name, node, state, via, view, counters, sources }) {
+  const facts = [`${kind} on ${node}`, state, via && `via ${via}`, counters?.gaps > 0 && plural(counters.gaps, "gap")];
   return [
     html(
       "header",

@@ -8,6 +8,7 @@ mod outbox;
 mod partitions;
 mod producers;
 mod refusals;
+mod shared;
 mod streams;
 mod tables;
 mod tallies;
@@ -42,6 +43,7 @@ use partitions::Seat;
 pub(crate) use partitions::while_served;
 pub(crate) use producers::Opened;
 use refusals::Refusals;
+use shared::Shared;
 use streams::Stream;
 pub(crate) use update::UpdateError;
 
@@ -54,6 +56,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(20);
 #[derive(Debug)]
 enum Role {
     Republisher(Republisher),
+    Shared(Shared),
     Consumer { description: peer::Consumer, stop: oneshot::Sender<Status>, delivery: Arc<Delivery> },
 }
 
@@ -98,18 +101,23 @@ impl State {
     fn republishers(&self) -> impl Iterator<Item = &Republisher> {
         self.subscribers.values().filter_map(|subscriber| match &subscriber.role {
             Role::Republisher(republisher) => Some(republisher),
-            Role::Consumer { .. } => None,
+            Role::Shared(_) | Role::Consumer { .. } => None,
         })
     }
 
     fn logs(&self) -> Vec<SharedLog> {
         let republishers = self.republishers().map(Republisher::log);
         let replicas = self.seats.values().map(|seat| seat.replica.log());
+        let shared = self.subscribers.values().filter_map(|subscriber| match &subscriber.role {
+            Role::Shared(shared) => Some(shared.leg.log()),
+            _ => None,
+        });
         self.producers
             .values()
             .map(Producers::log)
             .chain(republishers)
             .chain(replicas)
+            .chain(shared)
             .cloned()
             .collect()
     }
@@ -167,7 +175,7 @@ impl Host {
             instance: streamgrid_stream::new_id(),
             registries,
             peers,
-            seats: Seats::default(),
+            seats: Seats::new(config.max_subscriptions),
             refusals: Refusals::default(),
             query_memory: config.allowance(),
             techniques: config.techniques,
@@ -182,8 +190,8 @@ impl Host {
         }
     }
 
-    /// Expires rows and retires producers, for as long as it is polled.
-    pub(crate) async fn keep_house(&self) {
+    /// Expires rows, retires producers and shares legs, for as long as it is polled.
+    pub(crate) async fn keep_house(self: &Arc<Self>) {
         let expire = async {
             loop {
                 sleep(SWEEP).await;
@@ -197,7 +205,7 @@ impl Host {
                 self.retire_leaving().await;
             }
         };
-        tokio::join!(expire, retire);
+        tokio::join!(expire, retire, self.share_legs());
     }
 
     fn sweep(&self) {

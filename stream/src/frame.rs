@@ -17,7 +17,7 @@ pub(crate) type LegId = u64;
 pub(crate) type FeedId = u64;
 
 /// The log at the far end of a link.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
     /// The name of its node.
     pub node: String,

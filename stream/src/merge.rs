@@ -12,6 +12,7 @@ mod feed;
 mod lane;
 mod lanes;
 mod legs;
+mod member;
 pub(crate) mod output;
 mod pace;
 mod receive;
@@ -28,7 +29,8 @@ use streamgrid_engine::Finding;
 use uuid::Uuid;
 
 use crate::{
-    LinkError, Map, Position, Producer, Republisher, Scan, Set, Span, SpanKind, Start, frame::LegId,
+    Interest, LinkError, Map, Position, Producer, Republisher, Scan, Set, Span, SpanKind, Start,
+    frame::LegId,
 };
 use departures::Departures;
 use detours::Detours;
@@ -36,6 +38,7 @@ use lane::Lane;
 use lanes::Lanes;
 use legs::Legs;
 pub use legs::{Action, LinkId};
+use member::Sharing;
 use output::Output;
 pub use output::{Departed, Release};
 pub use repair::Holders;
@@ -60,6 +63,8 @@ pub struct Standing {
     pub avoid: BTreeSet<Uuid>,
     /// It reads nothing, since another subscriber on its node reads for it.
     pub parked: bool,
+    /// For its node, if it is one that can share a leg.
+    pub interest: Option<Arc<Interest>>,
 }
 
 /// What a subscriber has handled.
@@ -81,6 +86,8 @@ pub struct Counters {
     pub sources: Vec<(Uuid, u64)>,
     /// Some of the publishers that it has failed to reach, each with the cause.
     pub outages: Vec<(String, String)>,
+    /// The name of the shared leg that it reads.
+    pub shared_leg: Option<String>,
     /// For `explain --analyze`.
     pub findings: Vec<Finding>,
 }
@@ -110,6 +117,7 @@ pub struct Merge {
     departures: Departures,
     /// As the last [`Roster`] had them.
     unlisted: Vec<Republisher>,
+    sharing: Option<Sharing>,
     output: Output,
     counters: Counters,
 }
@@ -118,6 +126,7 @@ impl Merge {
     /// A merge that waits for its first plan.
     pub fn new(scan: Arc<Scan>, start: Start) -> Self {
         Self {
+            sharing: Sharing::new(&scan),
             scan,
             start,
             phase: Phase::Unplanned,
@@ -211,6 +220,7 @@ impl Merge {
 
     /// What the driver has to do.
     pub fn take_actions(&mut self) -> Vec<Action> {
+        self.leave_if_behind();
         self.pace();
         self.legs.take_actions(|id, entry| {
             let cursor = |lane: &Lane| Some((lane.producer.id, lane.cursor?));
@@ -263,6 +273,7 @@ impl Merge {
             open: matches!(self.phase, Phase::Open),
             avoid: self.detours.avoided(),
             parked: false,
+            interest: self.sharing.as_ref().map(|sharing| sharing.interest.clone()),
         }
     }
 
@@ -272,14 +283,14 @@ impl Merge {
             self.planned().filter_map(|(source, leg)| Some((source, self.legs.get(leg)?.rows)));
         let planned = self.planned().filter_map(|(_, leg)| self.legs.outage(leg));
         let outages = planned.chain(self.detours.outages(&self.legs));
-        Counters {
+        self.as_member(Counters {
             sources: sources.collect(),
             outages: outages.take(OUTAGES).collect(),
             duplicates: self.legs.dropped,
             held: (self.lanes.iter().map(Lane::rows).sum::<usize>() + self.output.rows.len())
                 as u64,
             ..self.counters.clone()
-        }
+        })
     }
 
     fn stop_waiting_for(&mut self, leg: LegId) {

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::{
     Action, Commands, Counters, Departure, Frame, Holders, Leg, LinkError, LinkId, Map, Merge,
-    PlanUpdate, Producer, Release, Scan, Standing, TICK, Target,
+    PlanUpdate, Producer, Release, Scan, SharedLeg, Standing, TICK, Target,
 };
 
 /// Commands that may wait for one link. A source that lets more pile up is taken for unreachable.
@@ -51,6 +51,7 @@ enum Control {
     Plan(PlanUpdate),
     Departures { revision: u64, departed: Arc<[Departure]>, complete: bool },
     Count(oneshot::Sender<Counters>),
+    Share(Option<Arc<SharedLeg>>),
 }
 
 /// Steers a running [`Subscriber`], which stops when the last handle is dropped.
@@ -68,6 +69,12 @@ impl SubscriberHandle {
     /// See [`Merge::handle_departures`].
     pub async fn departures(&self, revision: u64, departed: Arc<[Departure]>, complete: bool) {
         _ = self.control.send(Control::Departures { revision, departed, complete }).await;
+    }
+
+    /// Has it read this shared leg if it can, or else its own plan. It may miss the request, and its
+    /// [`Standing`] tells what it does.
+    pub fn share(&self, leg: Option<Arc<SharedLeg>>) {
+        _ = self.control.try_send(Control::Share(leg));
     }
 
     /// The counters, unless the subscriber has stopped.
@@ -156,7 +163,7 @@ impl Parked {
                     self.revision = revision;
                 }
                 // The next merge is resumed from the registry's own list.
-                Control::Departures { .. } => {}
+                Control::Departures { .. } | Control::Share(_) => {}
                 Control::Count(reply) => _ = reply.send(proxy.counters().await.unwrap_or_default()),
             }
         }
@@ -219,6 +226,8 @@ impl<'a> Driver<'a> {
                     Some(Control::Departures { revision, departed, complete }) => {
                         self.merge.handle_departures(revision, &departed, complete);
                     }
+                    Some(Control::Share(Some(leg))) => self.merge.join(leg),
+                    Some(Control::Share(None)) => self.merge.leave(),
                     Some(Control::Count(reply)) => _ = reply.send(self.merge.counters()),
                     None => return Ok(()),
                 },

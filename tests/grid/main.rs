@@ -37,6 +37,7 @@ mod retention;
 mod schema;
 mod servers;
 mod settings;
+mod shared_legs;
 mod shell;
 mod sql;
 mod status;

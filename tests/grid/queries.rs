@@ -293,7 +293,7 @@ async fn dropping_a_table_ends_a_query_that_is_being_read() {
 
 #[tokio::test]
 async fn a_subscription_past_the_limit_is_refused_until_another_ends() {
-    let node = Server::up();
+    let node = Server::start(&["up", "--max-subscriptions", "256"]);
     node.sql(TICKS);
     let client = SubscribeServiceClient::connect(format!("http://{}", node.address)).await.unwrap();
     let request = SubscribeRequest { sql: "SELECT n FROM ticks".into(), ..Default::default() };
@@ -302,13 +302,13 @@ async fn a_subscription_past_the_limit_is_refused_until_another_ends() {
         async move { client.subscribe(request).await }
     };
     let mut open = Vec::new();
-    while open.len() < 4096 {
+    while open.len() < 256 {
         let calls = tokio::task::JoinSet::from_iter((0..64).map(|_| subscribe()));
         open.extend(calls.join_all().await.into_iter().map(Result::unwrap));
     }
     let status = subscribe().await.unwrap_err();
     assert_eq!(status.code(), Code::ResourceExhausted);
-    assert_line(status.message(), &["limit of 4096 subscriptions"]);
+    assert_line(status.message(), &["limit of 256 subscriptions"]);
 
     open.pop();
     let room = async { while subscribe().await.is_err() {} };

@@ -17,6 +17,9 @@ pub(super) struct Tuning {
     /// The order in which each query's operators run. No answer changes
     #[arg(long, value_name = "STRATEGY", value_parser = scheduler(), default_value_t)]
     scheduler: Scheduler,
+    /// The most subscriptions that the node runs, where a join counts once for each table
+    #[arg(long, value_name = "N", default_value_t = 16_384)]
+    pub(super) max_subscriptions: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

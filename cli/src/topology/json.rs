@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use streamgrid_proto::v1::{Counters, GetTopologyResponse, Source};
 
 use super::{COUNTERS, kind_name, state_name};
+use crate::sample::shared_leg;
 
 pub(super) fn json(grid: &GetTopologyResponse) -> Value {
     let nodes = grid
@@ -23,12 +24,15 @@ pub(super) fn json(grid: &GetTopologyResponse) -> Value {
         with_flow(object, &publisher.sources, publisher.counters)
     });
     let consumers = grid.consumers.iter().map(|consumer| {
-        let object = json!({
+        let mut object = json!({
             "name": consumer.name,
             "table": consumer.table,
             "where": consumer.r#where,
             "node": consumer.node,
         });
+        if let Some(leg) = shared_leg(consumer) {
+            object["shared_leg"] = leg.into();
+        }
         with_flow(object, &consumer.sources, consumer.counters)
     });
     json!({

@@ -11,6 +11,7 @@ use streamgrid_proto::v1::{
 
 use super::{COUNTERS, kind_name, state_name};
 use crate::output::{count, printable, width};
+use crate::sample::shared_leg;
 
 /// Draws each table's hierarchy from the top down, and then its consumers.
 pub(crate) fn tree(grid: &GetTopologyResponse) -> String {
@@ -48,6 +49,8 @@ struct Entry<'a> {
     node: &'a str,
     /// Unless all is well.
     state: Option<&'a str>,
+    /// The shared leg that it reads.
+    via: Option<&'a str>,
     condition: &'a str,
     sources: &'a [Source],
     counters: Option<Counters>,
@@ -63,6 +66,7 @@ impl<'a> From<&'a Publisher> for Entry<'a> {
                 PublisherState::Serving => it.veiled.then_some("shown in part"),
                 state => Some(state_name(state)),
             },
+            via: None,
             condition: &it.view,
             sources: &it.sources,
             counters: it.counters,
@@ -77,6 +81,7 @@ impl<'a> From<&'a Consumer> for Entry<'a> {
             role: "consumer",
             node: &it.node,
             state: None,
+            via: shared_leg(it),
             condition: &it.r#where,
             sources: &it.sources,
             counters: it.counters,
@@ -137,6 +142,9 @@ impl Entry<'_> {
         let mut place = self.role.to_owned();
         if !self.node.is_empty() {
             place += &format!(" on {}", self.node);
+        }
+        if let Some(leg) = self.via {
+            place += &format!(" via {leg}");
         }
         if let Some(state) = self.state {
             place += &format!(" ({state})");

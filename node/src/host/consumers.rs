@@ -20,9 +20,6 @@ use super::{Delivery, Host, Role, Subscriber, made_up_name};
 /// How long a subscription may take to get its plan and try its legs.
 const OPENING: Duration = Duration::from_secs(10);
 
-/// The most scans that one node runs for subscriptions.
-const MAX_SCANS: usize = 4096;
-
 /// The most one-time queries that one node runs at a time.
 const MAX_QUERIES: usize = 256;
 
@@ -30,13 +27,19 @@ const MAX_QUERIES: usize = 256;
 #[derive(Debug)]
 pub(super) struct Seats {
     subscriptions: Arc<Semaphore>,
+    /// The most scans that it runs for subscriptions.
+    scans: usize,
     queries: Arc<Semaphore>,
 }
 
-impl Default for Seats {
-    fn default() -> Self {
+impl Seats {
+    pub(super) fn new(scans: usize) -> Self {
         let seats = |count| Arc::new(Semaphore::new(count));
-        Self { subscriptions: seats(MAX_SCANS), queries: seats(MAX_QUERIES) }
+        Self {
+            subscriptions: seats(scans.min(Semaphore::MAX_PERMITS)),
+            scans,
+            queries: seats(MAX_QUERIES),
+        }
     }
 }
 
@@ -102,7 +105,8 @@ impl Host {
     ) -> Result<impl Stream<Item = Result<v1::SubscribeResponse, Status>> + use<>, Status> {
         let query = Compiled::continuous(&request.sql, schema, self.techniques)?;
         let scans = query.tables().len();
-        let seats = self.seat(&self.seats.subscriptions, scans, MAX_SCANS, "subscriptions")?;
+        let seats =
+            self.seat(&self.seats.subscriptions, scans, self.seats.scans, "subscriptions")?;
         if !self.outbox.is_attached() {
             return Err(self.registries.unreachable("a new query needs a plan"));
         }

@@ -25,6 +25,14 @@ use super::{Host, Role, Subscriber, dropped};
 const LISTING: Duration = Duration::from_secs(5);
 
 impl Host {
+    /// The log of a shared leg, which no other node may read.
+    fn find_shared_log(&self, target: &Target) -> Option<SharedLog> {
+        match &self.state.lock().subscribers.get(&target.republisher?)?.role {
+            Role::Shared(shared) => Some(shared.leg.log().clone()),
+            _ => None,
+        }
+    }
+
     /// The log that a link asks for, and its table.
     pub(crate) fn find_log(
         &self,
@@ -65,8 +73,9 @@ impl Grid for Host {
         let frames = if target.node.starts_with(Producer::MOVING) {
             self.link_to_partition(&target, scan, commands)
         } else if target.node == self.name {
-            let log = self.find_log(&target, scan.table.id);
-            log.map(|(log, _)| answer(log, scan, ReceiverStream::new(commands).map(Ok)))
+            let own = || self.find_log(&target, scan.table.id).map(|(log, _)| log);
+            let log = self.find_shared_log(&target).map_or_else(own, Ok);
+            log.map(|log| answer(log, scan, ReceiverStream::new(commands).map(Ok)))
         } else {
             self.peers.link(&target, scan, commands).map(StreamExt::boxed)
         };

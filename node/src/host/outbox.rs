@@ -171,6 +171,7 @@ fn describe(id: Uuid, subscriber: &Subscriber) -> peer::Subscriber {
         id: id.into(),
         consumer: match &subscriber.role {
             Role::Consumer { description, .. } => Some(description.clone()),
+            Role::Shared(shared) => Some(shared.description.clone()),
             Role::Republisher(_) => None,
         },
         open: subscriber.standing.open,

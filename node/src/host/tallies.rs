@@ -17,6 +17,7 @@ impl Host {
             let subscribers = state.subscribers.iter().map(|(&id, subscriber)| {
                 let (log, consumer) = match &subscriber.role {
                     Role::Republisher(republisher) => (Some(republisher.log().clone()), None),
+                    Role::Shared(shared) => (Some(shared.leg.log().clone()), None),
                     Role::Consumer { delivery, .. } => (None, Some(delivery.health())),
                 };
                 (id, subscriber.handle.clone(), log, consumer)
@@ -28,11 +29,22 @@ impl Host {
             let log = log.map(|log| of_log(log.lock().tally(None)));
             let Some(counters) = handle.counters().await else { continue };
             let Counters {
-                received, duplicates, held, rows, repaired, gaps, sources, outages, ..
+                received,
+                duplicates,
+                held,
+                rows,
+                repaired,
+                gaps,
+                sources,
+                outages,
+                shared_leg,
+                ..
             } = counters;
             // Rows on their way from the merge to the log count as held.
             let log = log.unwrap_or(v1::Counters { rows, ..Default::default() });
             let held = held + rows.saturating_sub(log.rows);
+            let shared_leg = shared_leg.unwrap_or_default();
+            let consumer = consumer.map(|health| v1::ConsumerHealth { shared_leg, ..health });
             let source =
                 |(id, rows): (uuid::Uuid, u64)| peer::SourceTally { source: id.into(), rows };
             let outages =

@@ -38,6 +38,7 @@ impl Host {
                     totals.republishers += 1;
                     totals.add_log(republisher.log());
                 }
+                Role::Shared(_) => {}
                 Role::Consumer { .. } => totals.consumers += 1,
             }
         }

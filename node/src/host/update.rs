@@ -82,7 +82,7 @@ impl Host {
         let consumers = state
             .subscribers
             .values()
-            .filter(|subscriber| matches!(subscriber.role, Role::Consumer { .. }));
+            .filter(|subscriber| !matches!(subscriber.role, Role::Republisher(_)));
         let concerned = consumers.filter_map(|Subscriber { table, handle, .. }| {
             let departed = by_table.get(&table.id).cloned();
             Some((handle.clone(), departed.or(tell_all.then(Arc::default))?))
@@ -194,7 +194,7 @@ impl Host {
             state.subscribers.insert(id, subscriber);
         }
         state.subscribers.retain(|id, subscriber| {
-            assigned.contains(id) || matches!(subscriber.role, Role::Consumer { .. })
+            assigned.contains(id) || !matches!(subscriber.role, Role::Republisher(_))
         });
         if let Some(store) = &self.store {
             for table in state.schema.iter() {

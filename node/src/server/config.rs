@@ -28,6 +28,8 @@ pub struct NodeConfig {
     /// The most bytes that all of them may hold together. By default, half the memory of the machine or
     /// container, and at least `query_memory`.
     pub memory_budget: Option<usize>,
+    /// The most subscriptions that it runs. A join counts once for each scan.
+    pub max_subscriptions: usize,
     /// The ways in which it saves work.
     pub techniques: Techniques,
     /// The names under which it answers HTTP, besides IP addresses, `localhost`, and those in `listen`
@@ -70,6 +72,7 @@ impl Default for NodeConfig {
             functions: Functions::default(),
             query_memory: 512 << 20,
             memory_budget: None,
+            max_subscriptions: 16_384,
             techniques: Techniques::default(),
             allowed_hosts: Vec::new(),
             auto_create: false,

@@ -157,6 +157,12 @@ impl Track {
         !self.chunks.is_empty() || !self.extents.is_empty() || !self.watchers.is_empty()
     }
 
+    /// The position after which it has the newer half of its chunks, or all if it has dropped none.
+    pub(crate) fn middle(&self) -> Position {
+        let older = (self.chunks.len() / 2).checked_sub(1).filter(|_| self.horizon.is_some());
+        older.map_or(self.hot, |last| self.chunks[last].last)
+    }
+
     pub(super) fn oldest_arrival(&self) -> Option<Timestamp> {
         self.chunks.front().map(|chunk| chunk.arrival)
     }

@@ -5,6 +5,7 @@
 //! cursor moves it, and the others drop the same range. So no row is released twice or out of order,
 //! however many legs bring it.
 
+mod member;
 mod time;
 
 use std::sync::Arc;

@@ -71,7 +71,8 @@ impl Merge {
         };
         match self.legs.get_mut(leg) {
             Some(entry) if matches!(entry.purpose, Purpose::Planned) => {
-                entry.rows += span.rows as u64
+                entry.rows += span.rows as u64;
+                self.credit(producer, span.rows);
             }
             _ => self.counters.repaired += span.rows as u64,
         }
@@ -114,6 +115,9 @@ impl Merge {
     }
 
     fn fail(&mut self, leg: LegId, error: LinkError) {
+        if self.is_shared(leg) {
+            return self.leave();
+        }
         self.legs.retry(leg, error);
         self.stop_waiting_for(leg);
         let Some(entry) = self.legs.get(leg) else { return };

@@ -8,7 +8,7 @@ use crate::{Leg, PlanUpdate, Set, Source, frame::LegId};
 
 impl Merge {
     /// Re-plans. Legs that are the same in both plans keep flowing.
-    pub fn handle_plan(&mut self, update: PlanUpdate) {
+    pub(super) fn replan(&mut self, update: PlanUpdate) {
         if let Phase::Unplanned = self.phase {
             // A resumed subscription keeps the revision at which it first began.
             if self.start.revision == 0 {
@@ -47,10 +47,6 @@ impl Merge {
 
     pub(super) fn planned(&self) -> impl Iterator<Item = (Uuid, LegId)> {
         self.to_republishers.iter().chain(&self.to_producers).map(|(&source, &leg)| (source, leg))
-    }
-
-    pub(crate) fn planned_legs(&self) -> impl Iterator<Item = &Leg> {
-        self.planned().filter_map(|(_, leg)| Some(&self.legs.get(leg)?.leg))
     }
 
     fn plan(&mut self, leg: Leg) {

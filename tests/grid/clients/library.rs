@@ -195,6 +195,7 @@ async fn a_consumer_that_stops_reading_holds_up_nobody_and_shows_its_lag() {
         let topology: Json =
             n1.client(&["topology", "--counters", "--format=json"]).exits(0).json();
         let consumers = topology["consumers"].as_array().unwrap().iter();
+        let consumers = consumers.filter(|it| !it["name"].as_str().unwrap().starts_with("shared-"));
         let mut lags = Vec::from_iter(consumers.map(|it| it["counters"]["lag"].as_i64()));
         lags.sort();
         lags

@@ -108,9 +108,10 @@ impl<'a> Run<'a> {
 
         // Only now is every producer sure to be in the plans.
         let mut wanted = before;
-        for (subscriber, sources, _) in self.topology().subscribers() {
+        let topology = self.topology();
+        for (subscriber, sources, _) in topology.subscribers() {
             for source in self.routes(subscriber, sources, rounds.clone()) {
-                *wanted.entry((subscriber.to_owned(), source.to_owned())).or_default() += 1;
+                *wanted.entry(leg(&topology, subscriber, source)).or_default() += 1;
             }
         }
         eventually(|| {
@@ -176,8 +177,19 @@ impl<'a> Run<'a> {
 
 /// The legs that have carried rows.
 fn traffic(topology: &Topology) -> Traffic {
-    let legs = topology.subscribers().flat_map(|(subscriber, sources, _)| {
-        sources.iter().map(|source| ((subscriber.to_owned(), source.name.clone()), source.rows))
-    });
-    legs.filter(|(_, rows)| *rows > 0).collect()
+    let mut traffic = Traffic::new();
+    for (subscriber, sources, _) in topology.subscribers() {
+        for source in sources.iter().filter(|source| source.rows > 0) {
+            *traffic.entry(leg(topology, subscriber, &source.name)).or_default() += source.rows;
+        }
+    }
+    traffic
+}
+
+/// A consumer's legs count as one if it may share them, since it then cannot tell which of two republishers
+/// has brought a producer's row.
+fn leg(topology: &Topology, subscriber: &str, source: &str) -> (String, String) {
+    let node = topology.consumers.iter().find(|it| it.name == subscriber).map(|it| &it.node);
+    let may_share = topology.consumers.iter().filter(|it| Some(&it.node) == node).count() > 1;
+    (subscriber.into(), if may_share { "any" } else { source }.into())
 }

@@ -138,7 +138,11 @@ impl Server {
     }
 
     pub(crate) fn topology(&self) -> Topology {
-        self.client(&["topology", "--counters", "--format", "json"]).exits(0).json()
+        let mut topology: Topology =
+            self.client(&["topology", "--counters", "--format", "json"]).exits(0).json();
+        let shared = topology.consumers.extract_if(.., |it| it.name.starts_with("shared-"));
+        topology.shared_legs = shared.collect();
+        topology
     }
 
     pub(crate) fn explain(&self, query: &str) -> Scan {

@@ -7,6 +7,9 @@ pub(crate) struct Topology {
     pub(crate) nodes: Vec<Node>,
     pub(crate) publishers: Vec<Publisher>,
     pub(crate) consumers: Vec<Consumer>,
+    /// They come and go by the clock, so they are kept apart from the other consumers.
+    #[serde(skip)]
+    pub(crate) shared_legs: Vec<Consumer>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -29,6 +32,8 @@ pub(crate) struct Publisher {
 #[derive(Debug, Deserialize)]
 pub(crate) struct Consumer {
     pub(crate) name: String,
+    pub(crate) node: String,
+    pub(crate) shared_leg: Option<String>,
     pub(crate) sources: Vec<Source>,
     pub(crate) counters: Option<Counters>,
 }
@@ -47,6 +52,7 @@ pub(crate) struct Counters {
     pub(crate) rows: u64,
     pub(crate) repaired: u64,
     pub(crate) gaps: u64,
+    pub(crate) forwarded: u64,
 }
 
 impl Topology {

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use streamgrid_proto::v1::{Consumer, Counters, Health, Outage, Publisher, PublisherKind, Source};
 
 use super::{Case, Finding, Level, consumers::Subscription, list};
-use crate::{output::count, sample::Sample};
+use crate::{
+    output::count,
+    sample::{Sample, shared_leg},
+};
 
 /// Fewer unread rows than this are the ordinary traffic of a busy link.
 pub(in crate::why) const BACKLOG: u64 = 10_000;
@@ -13,7 +16,7 @@ pub(in crate::why) const BACKLOG: u64 = 10_000;
 /// So are fewer than the producers publish in this many seconds.
 const BACKLOG_SECONDS: f64 = 2.0;
 
-/// A republisher, or one scan of a subscription.
+/// A republisher, a shared leg, or one scan of a subscription.
 pub(super) struct Reader<'a> {
     name: &'a str,
     /// As a message calls it.
@@ -50,8 +53,10 @@ pub(super) fn check(case: &Case<'_>, subscriptions: &[Subscription<'_>]) -> Vec<
     let trial = grid.consumers.iter().filter(|it| it.name == case.scan.trial);
     let running =
         subscriptions.iter().flat_map(|it| &it.scans).copied().filter(|it| it.table == *table);
+    let shared = HashSet::<_>::from_iter(running.clone().filter_map(shared_leg));
     let mut readers = Vec::from_iter(trial.chain(running).map(Reader::from));
     let (consumers, mut met) = (readers.len(), HashSet::new());
+    readers.extend(grid.consumers.iter().filter(|it| shared.contains(&*it.name)).map(Reader::from));
     let mut next = 0;
     while let Some(reader) = readers.get(next) {
         let sources = reader.sources.iter().filter_map(|source| wanted.get(&*source.name).copied());

@@ -96,6 +96,7 @@ fn consumer(it: &Consumer) -> Value {
         "node": it.node,
         "view": it.r#where,
         "state": if it.counters.is_some() { "reading" } else { "unreachable" },
+        "via": it.health.as_ref().and_then(|it| it.consumer.as_ref()).map(|it| &it.shared_leg),
         "counters": it.counters.map(counters),
         "sources": sources(&it.sources),
     })
