@@ -262,6 +262,9 @@ impl Host {
         if !self.techniques.grouped_filters {
             log.lock().disable_grouped_filter();
         }
+        if !self.techniques.eddies {
+            log.lock().disable_eddies();
+        }
     }
 
     pub(crate) fn stopping(&self) -> Status {

@@ -46,6 +46,8 @@ pub struct Scan {
     /// The part of `filter` outside which rows do not exist for this subscriber, so that none of those
     /// can be a channel's latest.
     pub(crate) fence: Option<Expr>,
+    /// Whether it has a fence, which is all that a source is told of that.
+    pub(crate) is_fenced: bool,
 }
 
 impl Scan {
@@ -65,6 +67,7 @@ impl Scan {
             latest: false,
             timed: false,
             fence: None,
+            is_fenced: false,
         }
     }
 
@@ -75,7 +78,7 @@ impl Scan {
 
     /// The same, for a subscriber that may see only some rows. The filter must entail the `fence`.
     pub fn fenced(self, fence: Option<Expr>) -> Self {
-        Self { fence, ..self }
+        Self { is_fenced: fence.is_some(), fence, ..self }
     }
 
     /// Whether it is [timed](Self::timed).

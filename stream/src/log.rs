@@ -10,6 +10,7 @@
 
 mod archived;
 mod blocks;
+mod eddies;
 mod extent;
 mod group;
 mod inbox;
@@ -28,6 +29,7 @@ use uuid::Uuid;
 
 use crate::{Map, Mark, Position, Producer, Rows, Span, SpanKind};
 pub(crate) use blocks::Blocks;
+pub(crate) use eddies::filter_of;
 pub(crate) use extent::{Extent, Times};
 use group::Group;
 pub(crate) use inbox::{Expecting, Inbox, ReaderId};
@@ -63,6 +65,8 @@ pub struct Log {
     pub(crate) blocks: Blocks,
     pub(crate) inboxes: Map<ReaderId, Inbox>,
     pub(crate) group: Group,
+    /// Whether its readers choose the order of their conjuncts.
+    has_eddies: bool,
     /// The bytes appended since dozing readers were last made to report.
     unreported: u64,
     /// Every producer of this node that was born up to this revision has had its track.
@@ -87,6 +91,7 @@ impl Log {
             tracks: Map::default(),
             inboxes: Map::default(),
             group: Group::default(),
+            has_eddies: true,
             unreported: 0,
             revision: 0,
             closed: false,

@@ -18,14 +18,13 @@ use std::{
 };
 
 use foldhash::HashMap;
-use streamgrid_engine::Filter;
 use streamgrid_model::{Channels, Condition, satisfiable};
 use uuid::Uuid;
 
 use crate::{
     Commands, Frame, LinkError, Log, Map, Mark, Position, Scan, Set, SharedLog, SpanKind, Start,
     frame::{Announcement, FeedId, LegId, OpenLeg, Refusal},
-    log::{Expecting, ReaderId, Times},
+    log::{Expecting, ReaderId, Times, filter_of},
 };
 use feed::{Drafted, Feed, Setting, draft_feeds};
 use hits::draft_hits;
@@ -80,12 +79,14 @@ impl Reader {
     pub fn new(log: SharedLog, scan: Arc<Scan>) -> Self {
         let (least, greatest) = scan.condition.bounds(scan.table.time);
         let pacer = Pacer::new(&scan);
+        let filter = filter_of(&log, &scan);
         // A row on which the filter fails is sent, whatever the condition says of it.
-        let groups = !scan.latest && !Filter::new(&scan.filter).can_fail();
+        let groups = !scan.latest && !filter.can_fail();
         let (id, setting) = {
             let mut log = log.lock();
             let (own, on_disk) = (log.view.is_none(), log.directory.is_some());
             let id = log.add_reader(scan.subscriber);
+            log.inboxes[&id].filter = Some(filter.clone());
             if groups {
                 log.group.join(id, &scan.condition);
             }
@@ -95,7 +96,7 @@ impl Reader {
             log,
             id,
             keys: scan.condition.keys(&scan.table),
-            sieve: Sieve::new(scan.clone()),
+            sieve: Sieve::new(scan.clone(), filter),
             scan,
             wide: Map::default(),
             narrow: HashMap::default(),

@@ -82,7 +82,7 @@ pub async fn latest(
     let early = scan.fence.iter().cloned().chain([on_keys(&scan.filter, table)]);
     let early = Expr::And(early.collect()).map_operands(&mut Expr::clone);
     let wide = Scan::new(scan.subscriber, table.clone(), early, Some(columns.clone()));
-    let wide = Arc::new(Scan { latest: true, ..wide });
+    let wide = Arc::new(Scan { latest: true, is_fenced: scan.is_fenced, ..wide });
 
     let (mut wanted, mut passed) = (Vec::new(), Map::default());
     for (producer, rest) in producers {

@@ -4,6 +4,7 @@
 //! seconds for which time may follow the clock while every producer is closed.
 
 mod backlog;
+mod eddies;
 mod functions;
 mod joins;
 mod limits;

@@ -66,6 +66,8 @@ impl Host {
         let (mut findings, logs) =
             (handle.counters().await.unwrap_or_default().findings, self.state.lock().logs());
         findings.extend(logs.iter().flat_map(|log| log.lock().findings(scan)));
+        let filters = Vec::from_iter(logs.iter().flat_map(|log| log.lock().filters(scan)));
+        findings.extend(filters.iter().filter_map(|filter| filter.finding("at the source")));
         findings
     }
 }

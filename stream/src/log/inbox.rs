@@ -1,8 +1,9 @@
 //! What a log remembers for each reader.
 
-use std::{collections::VecDeque, task::Waker};
+use std::{collections::VecDeque, sync::Arc, task::Waker};
 
 use foldhash::HashSet;
+use streamgrid_engine::Filter;
 use uuid::Uuid;
 
 use super::lineage::Lineages;
@@ -43,6 +44,8 @@ pub(crate) struct Inbox {
     /// First in, first out, so that a busy producer cannot starve the others.
     changed: VecDeque<Uuid>,
     listed: HashSet<Uuid>,
+    /// The reader's, for `explain --analyze`.
+    pub(crate) filter: Option<Arc<Filter>>,
     pub(crate) lineages: Lineages,
     /// How many rows the grouped filter has found for it.
     pub(super) hits: u64,

@@ -80,7 +80,7 @@ impl Draft {
 #[derive(Debug)]
 pub(super) struct Sieve {
     scan: Arc<Scan>,
-    filter: Filter,
+    filter: Arc<Filter>,
     owed: Map<FeedId, Span>,
     /// Read since progress was last reported.
     bytes: u64,
@@ -88,14 +88,8 @@ pub(super) struct Sieve {
 }
 
 impl Sieve {
-    pub(super) fn new(scan: Arc<Scan>) -> Self {
-        Self {
-            filter: Filter::new(&scan.filter),
-            scan,
-            owed: Map::default(),
-            bytes: 0,
-            report: false,
-        }
+    pub(super) fn new(scan: Arc<Scan>, filter: Arc<Filter>) -> Self {
+        Self { filter, scan, owed: Map::default(), bytes: 0, report: false }
     }
 
     pub(super) fn owes_progress(&self) -> bool {

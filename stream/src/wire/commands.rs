@@ -25,6 +25,7 @@ impl Scan {
             }),
             latest: self.latest,
             timed: self.timed,
+            fenced: self.is_fenced,
         }
     }
 
@@ -47,7 +48,7 @@ impl Scan {
             return Err(Malformed("the latest rows cannot be chosen from those columns"));
         }
         let scan = Self::new(decode_id(&header.subscriber)?, table, filter, projection);
-        Ok(Self { latest: header.latest, timed: header.timed, ..scan })
+        Ok(Self { latest: header.latest, timed: header.timed, is_fenced: header.fenced, ..scan })
     }
 }
 
