@@ -11,12 +11,13 @@ mod probe;
 mod process;
 mod relay;
 mod report;
+mod sharing;
 mod subscribers;
 mod transfer;
 
 use std::path::{self, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::{Parser, ValueEnum};
 
 use failover::Fault;
@@ -70,65 +71,54 @@ enum Scenario {
     /// One publisher to 1,000 subscriptions that each want a thousandth of the values. The peer is one
     /// core NATS server, whose clients filter.
     Subscribers,
+    /// A hundred overlapping window queries on one node. The peer is the same without shared state.
+    Sharing,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let Options { scenario, rows, runs, binary, json } = Options::parse();
-    let (name, unit, peer, usual_rows) = match scenario {
-        Scenario::Relay => ("relay", Unit::RowsPerSecond, nats::version()?, 3_000_000),
-        Scenario::Durable => ("durable", Unit::RowsPerSecond, nats::version()?, 1_000_000),
-        Scenario::Failover => ("failover", Unit::Milliseconds, nats::version()?, 100_000),
-        Scenario::FailoverSilent => {
-            ("failover-silent", Unit::Milliseconds, "the target".into(), 200_000)
-        }
-        Scenario::Flux => {
-            let binary =
-                binary.map_or_else(process::build_streamgrid, |it| Ok(path::absolute(it)?))?;
-            return flux::run(&binary, rows.unwrap_or(60_000), runs, json).await;
-        }
-        Scenario::History => ("history", Unit::Mebibytes, "a tenth of the rows".into(), 50_000_000),
-        Scenario::Schedulers => {
-            ensure!(
-                binary.is_none(),
-                "schedulers runs the engine in this process, not in a binary"
-            );
-            return nexmark::schedulers::run(rows.unwrap_or(150_000), runs, json).await;
-        }
-        Scenario::Nexmark => {
-            ensure!(binary.is_none(), "nexmark runs the engine in this process, not in a binary");
-            return nexmark::run(rows.unwrap_or(1_000_000), runs, json);
-        }
-        Scenario::Adaptive => {
-            ensure!(binary.is_none(), "adaptive runs the engine in this process, not in a binary");
-            return adaptive::run(rows.unwrap_or(300_000), runs, json);
-        }
-    };
+    let rows = |usual| rows.unwrap_or(usual);
+    let in_process = matches!(scenario, Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers);
     let binary = &match binary {
+        Some(_) if in_process => bail!("this scenario runs the engine in this process, not in a binary"),
+        None if in_process => PathBuf::new(),
         // Servers run in directories of their own.
         Some(path) => path::absolute(path)?,
         None => process::build_streamgrid()?,
     };
-    let (mut report, rows) = (Report::new(name, unit, peer), rows.unwrap_or(usual_rows));
-    for _ in 0..runs {
-        let (ours, peer) = match scenario {
-            Scenario::Relay => (relay::ours(binary, rows).await?, relay::peer(rows).await?),
-            Scenario::Durable => (durable::ours(binary, rows).await?, durable::peer(rows).await?),
-            Scenario::Failover => {
-                (failover::ours(binary, rows, Fault::Crash).await?, failover::peer(rows).await?)
-            }
-            Scenario::FailoverSilent => {
-                (failover::ours(binary, rows, Fault::Silence).await?, 5000.0)
-            }
-            Scenario::History => {
-                (history::peak(binary, rows).await?, history::peak(binary, rows / 10).await?)
-            }
-            Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers | Scenario::Flux => {
-                unreachable!("it has a report of its own")
-            }
-        };
-        report.add(ours, peer);
-    }
+    let report = match scenario {
+        Scenario::Relay => {
+            let (rows, report) = (rows(3_000_000), Report::new("relay", Unit::RowsPerSecond, nats::version()?));
+            report.of(runs, async || Ok((relay::ours(binary, rows).await?, relay::peer(rows).await?))).await?
+        }
+        Scenario::Durable => {
+            let (rows, report) = (rows(1_000_000), Report::new("durable", Unit::RowsPerSecond, nats::version()?));
+            report.of(runs, async || Ok((durable::ours(binary, rows).await?, durable::peer(rows).await?))).await?
+        }
+        Scenario::Failover => {
+            let (rows, report) = (rows(100_000), Report::new("failover", Unit::Milliseconds, nats::version()?));
+            let ours = async || failover::ours(binary, rows, Fault::Crash).await;
+            report.of(runs, async || Ok((ours().await?, failover::peer(rows).await?))).await?
+        }
+        Scenario::FailoverSilent => {
+            let report = Report::new("failover-silent", Unit::Milliseconds, "the target".into());
+            let ours = async || failover::ours(binary, rows(200_000), Fault::Silence).await;
+            report.of(runs, async || Ok((ours().await?, 5000.0))).await?
+        }
+        Scenario::History => {
+            let report = Report::new("history", Unit::Mebibytes, "a tenth of the rows".into());
+            let peak = async |share| history::peak(binary, rows(50_000_000) / share).await;
+            report.of(runs, async || Ok((peak(1).await?, peak(10).await?))).await?
+        }
+        // These have several figures each.
+        Scenario::Flux => return flux::run(binary, rows(60_000), runs, json).await,
+        Scenario::Subscribers => return subscribers::run(binary, rows(2_000_000), runs, json).await,
+        Scenario::Sharing => return sharing::run(binary, rows(720_000), runs, json).await,
+        Scenario::Schedulers => return nexmark::schedulers::run(rows(150_000), runs, json).await,
+        Scenario::Nexmark => return nexmark::run(rows(1_000_000), runs, json),
+        Scenario::Adaptive => return adaptive::run(rows(300_000), runs, json),
+    };
     report.print(json);
     Ok(())
 }

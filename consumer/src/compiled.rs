@@ -59,6 +59,11 @@ impl Compiled {
         })
     }
 
+    /// The same query, of which this `program` runs a part.
+    pub(crate) fn part(&self, program: Program) -> Self {
+        Self { program: program.into(), ..self.clone() }
+    }
+
     /// The table of each of its scans.
     pub fn tables(&self) -> impl ExactSizeIterator<Item = &Arc<Table>> {
         self.program.sources().iter().map(|source| &source.table)

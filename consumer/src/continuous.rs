@@ -7,103 +7,78 @@
 //! ```
 //!
 //! A [`Run`] is a state machine. This module drives it, on the threads of a [`Worker`], and only while
-//! the application asks for messages: until then, rows wait in their publishers' logs.
+//! the application asks for messages: until then, rows wait in their publishers' logs. While it is
+//! [shared](sharing), its feeds are parked and a trunk's beats take their place.
 
+mod beat;
 mod disorder;
+mod feeds;
+mod handover;
 mod intake;
 mod lifetime;
+mod origin;
 mod replay;
 mod run;
+mod sharing;
+mod start;
 mod trail;
 
-use std::{collections::VecDeque, sync::Arc, task::Poll};
+use std::sync::Arc;
 
-use futures_util::future::{poll_fn, try_join_all};
-use streamgrid_engine::{Allowance, Begin, Source};
+use futures_util::future::OptionFuture;
+use streamgrid_engine::Allowance;
 use streamgrid_proto::v1;
-use streamgrid_stream::{Release, TICK, now};
+use streamgrid_stream::{TICK, new_id, now};
 use tokio::time::sleep;
 use tonic::Status;
+use uuid::Uuid;
 
 use crate::{
-    Compiled, Directory, Tap, accuracy,
-    feed::Feed,
-    input, known,
-    opening::{Opening, Outset},
+    Compiled, Directory, Tap, known,
     probe::{Question, Questions},
-    token::{Checkpoint, Journal, Mark, Place, Positions, fingerprint},
     worker::Worker,
 };
-use intake::Intake;
-use lifetime::End;
-use run::{Next, Run, Wants};
+use feeds::Feeds;
+use run::{Input, Next, Run, Wants};
+pub use sharing::Trunks;
+use sharing::{Event, Member};
+use start::{Begun, Starter};
 
 pub(crate) struct Continuous {
+    query: Compiled,
+    /// Those of its scans.
+    ids: Vec<Uuid>,
+    memory: Allowance,
+    grid: Arc<dyn Directory>,
     worker: Worker<Run>,
-    feeds: Vec<Feed>,
-    /// What comes before the feeds' next releases, with the source of each.
-    ready: VecDeque<(usize, Release)>,
-    /// The feed that is looked at first, so that a busy one starves no other.
-    turn: usize,
+    feeds: Feeds,
+    member: Option<Member>,
     questions: Questions,
 }
 
 impl Continuous {
     pub(crate) async fn prepare(
-        compiled: &Compiled,
+        query: &Compiled,
         request: &v1::SubscribeRequest,
         memory: Allowance,
         grid: Arc<dyn Directory>,
         questions: Questions,
     ) -> Result<(Self, Vec<Tap>), Status> {
-        let program = &compiled.program;
-        let (sources, query) = (program.sources(), fingerprint(&request.sql));
-        let (mut earlier, mark) = if request.resume.is_empty() {
-            let end = lifetime::end(program, &Outset::of(request)?, now());
-            (Vec::new().into_iter(), Mark { end, ..Mark::start() })
-        } else {
-            let tables = sources.iter().map(|source| &*source.table);
-            let Checkpoint { scans, mark, .. } =
-                Checkpoint::decode(&request.resume, query, tables)?;
-            accuracy::check_resumable(program, &mark)?;
-            (scans.into_iter(), mark)
-        };
-        let (mut openings, mut cursors) = (Vec::new(), Vec::new());
-        for source in sources {
-            let (from, read) = earlier.next().unzip();
-            let outset = match (source.begin, from) {
-                (Begin::Lookup, _) => Outset::Stored(memory.cap()),
-                (_, Some(from)) => Outset::Resumed(Box::new(from)),
-                (begin, None) => outset(begin, Outset::of(request)?),
-            };
-            openings.push(open(compiled, source, outset, &*grid));
-            cursors.push(read.unwrap_or_else(Positions::default));
-        }
-        let openings = try_join_all(openings).await?;
-
-        let end = End::new(program, mark.end, now());
-        let intake = Intake::new(compiled, &openings, &cursors, mark, end, memory);
-        let (mut places, mut ready, mut feeds, mut taps) = (vec![], vec![], vec![], vec![]);
-        for (source, (opening, read)) in openings.into_iter().zip(cursors).enumerate() {
-            places.push(Place::new(opening.bookmark, read));
-            ready.extend(opening.snapshot.into_iter().map(|release| (source, release)));
-            let (feed, tap) = Feed::start(opening.merge, grid.clone());
-            feeds.push(feed);
-            taps.push(tap);
-        }
-        ready.sort_by_key(|&(source, _)| sources[source].begin != Begin::Lookup);
+        let ids = Vec::from_iter(query.tables().map(|_| new_id()));
+        let starter = Starter { query, ids: &ids, memory: &memory, grid: &*grid };
+        let Begun { intake, journal, scans } = starter.request(request).await?;
         let interrupter = intake.interrupter();
-        let (limit, encoding) = (request.limit, known(request.encoding, "encoding")?);
-        let run = Run::new(intake, Journal::new(query, places, mark), limit, encoding);
-        let worker = Worker::new(run, interrupter);
-        Ok((Self { worker, feeds, ready: ready.into(), turn: 0, questions }, taps))
+        let run = Run::new(intake, journal, request.limit, known(request.encoding, "encoding")?);
+        let (worker, (feeds, taps)) = (Worker::new(run, interrupter), Feeds::start(scans, &grid));
+        let (query, member) = (query.clone(), Member::join(query, &*grid));
+        Ok((Self { query, ids, memory, grid, worker, feeds, member, questions }, taps))
     }
 
-    /// Waits until no row published from then on can be missed, and returns the first token.
+    /// Waits until no row published from then on can be missed, and returns a whole token.
     pub(crate) async fn open(&mut self) -> Result<Option<v1::Progress>, Status> {
-        let firsts = try_join_all(self.feeds.iter_mut().map(Feed::next)).await?;
+        let firsts = self.feeds.firsts().await?;
         let (progress, firsts) = self.worker.step(|run| Ok((run.open(&firsts), firsts))).await?;
-        self.ready.extend(firsts.into_iter().enumerate());
+        self.feeds.put_back(firsts);
         Ok(progress)
     }
 
@@ -113,70 +88,83 @@ impl Continuous {
             if let Some(question) = self.questions.take() {
                 self.answer(question).await?;
             }
-            let wants = match self.worker.step(move |run| run.next(input, now())).await? {
+            input = match self.worker.step(move |run| run.next(input, now())).await? {
                 Next::Message(message) => return Ok(Some(message)),
                 Next::End => return Ok(None),
-                Next::Wait(wants) => wants,
+                Next::Wait(wants, beats) => match self.wait(&wants, beats).await? {
+                    Some(input) => Some(input),
+                    None => return self.go_alone().await.map(Some),
+                },
+                Next::Moved(interrupter) => {
+                    self.worker.interrupt_through(interrupter);
+                    self.feeds.park(self.member.as_mut().map_or(&[], Member::arrive)).await;
+                    None
+                }
+                Next::Stayed => {
+                    self.member.iter_mut().for_each(Member::give_up);
+                    None
+                }
             };
-            input = Some(self.wait(wants).await?);
         }
+    }
+
+    /// `None` if it has to [go alone](Self::go_alone).
+    async fn wait(
+        &mut self,
+        wants: &Wants,
+        wants_next_beat: bool,
+    ) -> Result<Option<Input>, Status> {
+        loop {
+            let event =
+                OptionFuture::from(self.member.as_mut().map(|it| it.event(wants_next_beat)));
+            let event = tokio::select! {
+                biased;
+                question = self.questions.next() => {
+                    self.answer(question).await?;
+                    continue;
+                }
+                Some(event) = event => event,
+                release = self.feeds.next(&wants.sources) => {
+                    return release.map(|(source, it)| Some(Input::Release(source, it.into())));
+                }
+                () = sleep(TICK), if wants.tick => return Ok(Some(Input::Tick)),
+            };
+            return Ok(Some(match event {
+                Event::Review if self.review().await? => continue,
+                Event::Review | Event::Alone => return Ok(None),
+                Event::Grafted(branch) => Input::Handover(branch, self.memory.clone()),
+                Event::Beat(beat) => Input::Beat(beat),
+                Event::NextBeat(beat) => Input::NextBeat(beat),
+                Event::Abandoned => Input::Stay,
+            }));
+        }
+    }
+
+    /// Looks for a better way to run, and returns whether the present graph can go on meanwhile.
+    async fn review(&mut self) -> Result<bool, Status> {
+        let footing = self.worker.step(|run| Ok(run.footing())).await?;
+        let (memory, grid) = (&self.memory, &self.grid);
+        Ok(self.member.as_mut().is_none_or(|member| member.review(footing, memory, grid)))
+    }
+
+    /// Goes on from its checkpoint on a graph of its own, as if it were resumed.
+    async fn go_alone(&mut self) -> Result<v1::SubscribeResponse, Status> {
+        let checkpoint = self.worker.step(|run| Ok(run.checkpoint_now())).await?;
+        let Self { query, ids, memory, grid, .. } = &*self;
+        let starter = Starter { query, ids, memory, grid: &**grid };
+        let Begun { intake, journal, scans } = starter.resume(checkpoint).await?;
+        self.worker.interrupt_through(intake.interrupter());
+        self.worker.step(|run| Ok(run.go_on(intake, journal))).await?;
+        self.feeds.wake(scans).await;
+        Ok(v1::SubscribeResponse { response: None, progress: self.open().await? })
     }
 
     async fn answer(&mut self, question: Question) -> Result<(), Status> {
-        _ = question.send(self.worker.step(|run| Ok(run.analyze())).await?);
+        let mut analysis = self.worker.step(|run| Ok(run.analyze())).await?;
+        if let Some(member) = &mut self.member {
+            member.describe(&mut analysis).await;
+        }
+        _ = question.send(analysis);
         Ok(())
     }
-
-    async fn wait(&mut self, Wants { sources, tick }: Wants) -> Result<run::Input, Status> {
-        if let Some((source, release)) = self.ready.pop_front() {
-            return Ok(run::Input::Release(source, Box::new(release)));
-        }
-        let release = poll_fn(|context| {
-            for source in (self.turn..sources.len()).chain(0..self.turn) {
-                let polled = match &mut self.feeds[source] {
-                    feed if sources[source] => feed.poll_next(context),
-                    feed => feed.poll_end(context).map(Err),
-                };
-                if let Poll::Ready(release) = polled {
-                    self.turn = source + 1;
-                    return Poll::Ready(
-                        release.map(|it| run::Input::Release(source, Box::new(it))),
-                    );
-                }
-            }
-            Poll::Pending
-        });
-        tokio::select! {
-            biased;
-            question = self.questions.next() => self.answer(question).await.map(|()| run::Input::Tick),
-            release = release => release,
-            () = sleep(TICK), if tick => Ok(run::Input::Tick),
-        }
-    }
-}
-
-/// Where a source begins in a subscription that begins at `start`.
-fn outset(begin: Begin, start: Outset) -> Outset {
-    match (begin, start) {
-        (Begin::Start, start) => start,
-        (Begin::Latest, Outset::Now | Outset::Latest) => Outset::Latest,
-        // Stored rows have to meet the state of their own time.
-        _ => Outset::Earliest,
-    }
-}
-
-async fn open(
-    query: &Compiled,
-    source: &Source,
-    outset: Outset,
-    grid: &dyn Directory,
-) -> Result<Opening, Status> {
-    let filter = outset.bound(source.filter.clone(), &source.table)?;
-    let scan = query.fence(input::scan(source, filter)).timed();
-    let mut opening = Opening::prepare(scan, &outset, grid).await?;
-    // A lookup table's rows do not wait for the watermark.
-    if source.begin != Begin::Lookup {
-        opening.merge = opening.merge.paced();
-    }
-    Ok(opening)
 }

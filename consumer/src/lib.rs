@@ -30,6 +30,7 @@ use streamgrid_stream::{Departure, Grid, LinkError, Producer};
 use tonic::Status;
 
 pub use compiled::Compiled;
+pub use continuous::Trunks;
 pub use feed::Tap;
 pub use probe::{Analysis, Probe};
 pub use query::query;
@@ -58,6 +59,16 @@ pub trait Directory: Grid {
         filter: &Expr,
         since: Option<u64>,
     ) -> BoxFuture<'a, Result<Roll, Status>>;
+
+    /// The graphs that its subscriptions share, if they do.
+    fn trunks(&self) -> Option<&Trunks> {
+        None
+    }
+
+    /// Has the scans of one of its [trunks](Self::trunks) planned, until what it returns is dropped.
+    fn enrol(self: Arc<Self>, _: Vec<Tap>) -> Result<Box<dyn Send>, Status> {
+        Err(Status::unimplemented("it shares no graphs"))
+    }
 }
 
 fn known<T: TryFrom<i32>>(number: i32, what: &str) -> Result<T, Status> {

@@ -19,6 +19,11 @@ impl<T: Send + 'static> Worker<T> {
         Self { state: Some(Box::new(state)), interrupter, tenant: Tenant::default() }
     }
 
+    /// For when it has gone over to another graph.
+    pub(crate) fn interrupt_through(&mut self, interrupter: Interrupter) {
+        self.interrupter = interrupter;
+    }
+
     pub(crate) async fn step<R: Send + 'static>(
         &mut self,
         work: impl FnOnce(&mut T) -> Result<R, Status> + Send + 'static,

@@ -6,6 +6,7 @@
 
 mod analysis;
 mod fjord;
+mod harvest;
 mod pressure;
 mod schedule;
 mod valve;
@@ -28,7 +29,7 @@ use self::{
     pressure::{Pressure, SIP},
     vertex::{Context, Vertex},
 };
-pub use self::{pressure::Accuracy, schedule::Scheduler};
+pub use self::{harvest::Harvest, pressure::Accuracy, schedule::Scheduler};
 use crate::{
     Allowance, Failure, Partials, Program,
     changes::{CHUNK, Changes, END, integers},

@@ -18,6 +18,7 @@ pub(crate) mod rows;
 pub(crate) mod session;
 pub(crate) mod sort;
 pub(crate) mod sweep_area;
+pub(crate) mod trunk;
 mod writer;
 
 use streamgrid_model::{Batch, plan::Relief};
@@ -42,6 +43,11 @@ pub(crate) trait Operator: Send {
     /// Takes in partials in place of rows. `shape` has its own keys and calls.
     fn push_partials(&mut self, _: &Partials, _shape: &Summary, _: &mut Outlet<'_>) -> Outcome {
         Err(QueryError::Malformed)
+    }
+
+    /// The partials that it has for others, if some of them are needed to get to the `watermark`.
+    fn take_partials(&mut self, _watermark: i64) -> trunk::Ripeness {
+        trunk::Ripeness::Empty
     }
 
     /// Gives all its changes of the instants before `to`. Its inputs have given theirs.

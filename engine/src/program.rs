@@ -11,6 +11,7 @@ mod over;
 mod scan;
 mod set;
 mod summary;
+mod trunk;
 mod window;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use streamgrid_model::{
     sql::Select,
 };
 
-use self::{compile::Compiler, edge::Edge};
+use self::{compile::Compiler, edge::Edge, trunk::Joint};
 pub(crate) use self::{scan::Access, summary::Inlet};
 use crate::{Scheduler, Summary, Techniques, eddy::routing::Routing, operator::Operator, optimise};
 
@@ -113,14 +114,16 @@ pub(crate) enum Recall {
 }
 
 /// One operator of a program. Its inputs are earlier steps.
+#[derive(Clone)]
 pub(crate) struct Step {
     /// Empty if it is not worth drawing. It then has one input.
     pub(crate) label: String,
     pub(crate) inputs: Vec<(usize, Recall)>,
-    pub(crate) start: Box<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
+    pub(crate) start: Arc<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
 }
 
 /// A query that is ready to run as a [`Graph`](crate::Graph).
+#[derive(Clone)]
 pub struct Program {
     pub(crate) mode: Mode,
     /// The last gives the result.
@@ -131,6 +134,7 @@ pub struct Program {
     pub(crate) inlet: Option<Inlet>,
     summary: Option<Summary>,
     result: Edge,
+    joint: Option<Joint>,
     select: Option<Select>,
     lifetime: Option<Lifetime>,
     hint: Option<&'static str>,
@@ -173,6 +177,7 @@ impl Program {
     fn compile(query: &Query, mode: Mode, routing: Routing) -> Result<Self, Refusal> {
         let (plan, mut compiler) = (optimise::plan(query, mode), Compiler::default());
         compiler.routing = routing;
+        let joint = if mode == Mode::Continuous { compiler.trunk(&plan)? } else { None };
         let result = compiler.query(query, &plan, mode)?;
         let Compiler { steps, scans, sources, hint, inlet, .. } = compiler;
         // Partials would bring back the groups that it sheds.
@@ -188,6 +193,7 @@ impl Program {
             inlet,
             summary,
             result,
+            joint,
             select,
             lifetime,
             hint,
@@ -229,6 +235,11 @@ impl Program {
     /// Whether it may give approximate results when it is short of memory. Its state is then its own.
     pub fn may_degrade(&self) -> bool {
         self.relief.is_some()
+    }
+
+    /// Whether a subscription to it has no end of its own.
+    pub fn is_standing(&self) -> bool {
+        self.lifetime.is_none() && self.last_instant().is_none()
     }
 
     /// When a subscription to it ends.

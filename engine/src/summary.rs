@@ -145,6 +145,10 @@ impl Summary {
         self.pane
     }
 
+    pub(crate) fn keys(&self) -> &[Operand] {
+        &self.keys
+    }
+
     /// The table's columns that it needs, ascending. The event time is among them.
     pub fn columns(&self) -> Vec<usize> {
         let mut columns = Vec::from_iter(self.operands().flat_map(|(_, expr)| expr.columns()));

@@ -22,6 +22,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use streamgrid_consumer::Trunks;
 use streamgrid_engine::{Allowance, Techniques};
 use streamgrid_model::{Schema, Table};
 use streamgrid_producer::Producers;
@@ -146,6 +147,7 @@ pub(crate) struct Host {
     pub(crate) registries: Registries,
     pub(crate) peers: Peers,
     seats: Seats,
+    trunks: Trunks,
     refusals: Refusals,
     /// The bytes that each query may hold.
     query_memory: Allowance,
@@ -176,6 +178,7 @@ impl Host {
             registries,
             peers,
             seats: Seats::new(config.max_subscriptions),
+            trunks: Trunks::default(),
             refusals: Refusals::default(),
             query_memory: config.allowance(),
             techniques: config.techniques,

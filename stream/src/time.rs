@@ -124,6 +124,15 @@ impl EventTime {
         self.unpinned = self.unpinned.max(self.watermark);
     }
 
+    /// How far the clock has moved it beyond the greatest watermark that a producer has had.
+    pub fn lead(&self) -> Duration {
+        let greatest = self.sources.iter().filter_map(Source::greatest).max();
+        let ahead = self.unpinned.zip(greatest).filter(|(own, greatest)| own > greatest);
+        ahead.map_or(Duration::ZERO, |(x, y)| {
+            Duration::from_nanos(x.as_nanos().abs_diff(y.as_nanos()))
+        })
+    }
+
     /// Whether every producer is known, and none holds time back.
     pub fn is_quiet(&self) -> bool {
         self.hold().min(self.pin()) == Hold::Nothing

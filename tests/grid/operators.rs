@@ -12,6 +12,7 @@ mod memory;
 mod once;
 mod resume;
 mod scheduling;
+mod sharing;
 mod windows;
 
 use streamgrid_model::Timestamp;

@@ -14,12 +14,14 @@ pub(super) struct Disorder {
     in_state: Option<i64>,
     /// The last instant at which a late row entered the result. A replay puts it at another.
     admitted: Option<i64>,
+    /// The watermark when a row was last late, if that can leave a trace in later results.
+    disturbed: Option<i64>,
 }
 
 impl Disorder {
     pub(super) fn new(query: &Compiled) -> Self {
         let (matters, can_change) = (query.depends_on_arrival, query.program.can_change());
-        Self { matters, can_change, in_state: None, admitted: None }
+        Self { matters, can_change, in_state: None, admitted: None, disturbed: None }
     }
 
     pub(super) fn is_changed_by(&self, late: &Late) -> bool {
@@ -30,6 +32,9 @@ impl Disorder {
     pub(super) fn note(&mut self, late: &Late, watermark: i64) {
         if self.is_changed_by(late) {
             self.in_state = Some(watermark);
+        }
+        if (self.matters || self.can_change) && *late != Late::default() {
+            self.disturbed = Some(watermark);
         }
         if late.admitted > 0 {
             self.admitted = Some(watermark);
@@ -47,6 +52,12 @@ impl Disorder {
     /// Notes that the state is made of no row before `needed`.
     pub(super) fn forget(&mut self, needed: i64) {
         self.in_state = self.in_state.filter(|&time| time >= needed);
+    }
+
+    /// Whether a state that is made of the rows from `needed` on may differ from that of a graph for
+    /// which they were on time.
+    pub(super) fn has_disturbed(&self, needed: i64) -> bool {
+        self.disturbed >= Some(needed)
     }
 
     pub(super) fn is_in_state(&self) -> bool {

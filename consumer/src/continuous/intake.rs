@@ -1,5 +1,7 @@
 //! Gives a graph its rows and its time.
 
+mod graft;
+
 use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use streamgrid_engine::{
@@ -11,8 +13,10 @@ use streamgrid_stream::{EventTime, Notice, Release, Timing};
 use tonic::Status;
 
 use super::{
+    beat::Pulse,
     disorder::Disorder,
     lifetime::End,
+    origin::{Origin, Stalls},
     replay::{Part, Replay},
     trail::Trail,
 };
@@ -35,6 +39,7 @@ struct Input {
     time: usize,
     is_lookup: bool,
     trail: Trail,
+    origin: Origin,
 }
 
 impl Input {
@@ -43,6 +48,14 @@ impl Input {
             time: source.columns.partition_point(|&column| column < source.table.time),
             is_lookup: source.begin == Begin::Lookup,
             trail: Trail::new(opening.forgotten.clone()),
+            origin: Origin::at(&opening.bookmark.cursors),
+        }
+    }
+
+    fn times<'a>(&self, release: &'a Release) -> &'a [i64] {
+        match release.rows.batch.columns().get(self.time).map(|column| column.values()) {
+            Some(Values::Timestamp(times)) => times,
+            _ => &[],
         }
     }
 }
@@ -53,6 +66,9 @@ pub(super) struct Intake {
     memory: usize,
     inputs: Vec<Input>,
     time: EventTime,
+    /// If the graph is a branch: how its trunk stands, which has the rows and the time.
+    trunk: Option<Pulse>,
+    stalls: Stalls,
     /// Where the graph is heading.
     watermark: i64,
     /// The graph has stopped short of it, so that its results are taken before it makes more.
@@ -100,6 +116,8 @@ impl Intake {
             graph: worker::start(program, memory),
             inputs: sources.iter().zip(openings).map(|(a, b)| Input::new(a, b)).collect(),
             time: EventTime::new(sources.iter().map(timing)).of_scans(scans),
+            trunk: None,
+            stalls: Stalls::default(),
             watermark: i64::MIN,
             is_short: false,
             lateness: lateness.unwrap_or_default(),
@@ -139,11 +157,9 @@ impl Intake {
     ) -> Result<(), Status> {
         release.notices.iter().for_each(|(_, notice)| self.notify(notice.clone()));
         let (input, rows) = (&mut self.inputs[source], &release.rows.batch);
-        let times = match rows.columns().get(input.time).map(|column| column.values()) {
-            Some(Values::Timestamp(times)) => times.as_slice(),
-            _ => &[],
-        };
+        let times = input.times(release);
         input.trail.follow(release, times, place);
+        input.origin.follow(release);
         self.time.handle(source, release);
         if !input.is_lookup && matches!(self.end, End::After { .. }) {
             let summarised =
@@ -198,6 +214,9 @@ impl Intake {
 
     /// For each source, whether to read on.
     pub(super) fn wanted(&self) -> Vec<bool> {
+        if self.trunk.is_some() {
+            return vec![false; self.inputs.len()];
+        }
         let has_room = self.graph.bytes() < self.graph.share() / READ_AHEAD;
         let holds_up = |source| match &self.replay {
             Some((replay, _)) => replay.awaits(source),
@@ -224,8 +243,10 @@ impl Intake {
             watermark: self.watermark,
             end: self.end.instant(),
             late: self.late,
-            expired: self.inputs.iter().any(|input| input.trail.has_expired()),
-            disordered: self.disorder.is_in_state() || self.disorder.is_at(journal.mark.instant),
+            expired: self.has_expired(),
+            disordered: self.trunk.as_ref().is_some_and(|it| it.is_disordered)
+                || self.disorder.is_in_state()
+                || self.disorder.is_at(journal.mark.instant),
             ..journal.mark
         };
     }
@@ -234,11 +255,11 @@ impl Intake {
     pub(super) fn trim(&mut self, journal: &mut Journal) {
         self.commit(journal);
         let mut least = i64::MAX;
-        for (source, (input, place)) in self.inputs.iter_mut().zip(&mut journal.places).enumerate()
-        {
+        for (source, place) in journal.places.iter_mut().enumerate() {
             // A lookup table is read anew in any case.
-            let needed = if input.is_lookup { i64::MAX } else { self.graph.needs_since(source) };
-            input.trail.forget(needed, place);
+            let needed =
+                if self.inputs[source].is_lookup { i64::MAX } else { self.needs_since(source) };
+            self.inputs[source].trail.forget(needed, place);
             least = least.min(needed);
         }
         self.disorder.forget(least);
@@ -274,6 +295,16 @@ impl Intake {
             self.graph.end_at(end);
         }
         self.raise(watermark);
+    }
+
+    fn needs_since(&self, source: usize) -> i64 {
+        let own = self.graph.needs_since(source);
+        self.trunk.as_ref().map_or(own, |trunk| own.min(trunk.needs[source]))
+    }
+
+    fn has_expired(&self) -> bool {
+        self.trunk.as_ref().is_some_and(|trunk| trunk.has_expired)
+            || self.inputs.iter().any(|input| input.trail.has_expired())
     }
 
     fn raise(&mut self, watermark: i64) {
@@ -322,6 +353,7 @@ impl Intake {
     }
 
     fn notify(&mut self, notice: Notice) {
+        self.stalls.heed(&notice);
         self.replay.iter_mut().for_each(|(replay, _)| replay.heed(&notice));
         self.notices.push_back(notice.into());
     }

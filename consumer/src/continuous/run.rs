@@ -1,16 +1,22 @@
 //! From a graph's results to messages, each of which brings the checkpoint up to its own end.
 
-use std::{mem, time::Duration};
+mod moves;
 
-use streamgrid_engine::Output;
+use std::{mem, sync::Arc, time::Duration};
+
+use streamgrid_engine::{Allowance, Interrupter, Output};
 use streamgrid_model::Timestamp;
 use streamgrid_proto::v1::{self, NoticeKind};
 use streamgrid_stream::{Release, TICK};
 use tonic::Status;
 
-use super::intake::Intake;
+use super::{
+    beat::{Beat, Stock},
+    handover::Handover,
+    intake::Intake,
+};
 use crate::{
-    Analysis,
+    Analysis, Compiled,
     message::{Body, Parcels},
     token::{Journal, Mark},
 };
@@ -23,12 +29,25 @@ pub(super) enum Input {
     /// Of this source.
     Release(usize, Box<Release>),
     Tick,
+    /// Of the trunk that its graph is a branch of.
+    Beat(Arc<Beat>),
+    /// It is to move to this branch, when it can.
+    Handover(Box<(Compiled, Stock)>, Allowance),
+    /// Of that branch's trunk.
+    NextBeat(Arc<Beat>),
+    /// It is not to move after all.
+    Stay,
 }
 
 /// What a run does next.
 pub(super) enum Next {
     Message(v1::SubscribeResponse),
-    Wait(Wants),
+    /// Also, whether an [`Input::NextBeat`] will do.
+    Wait(Wants, bool),
+    /// It has moved to the graph that this stops.
+    Moved(Interrupter),
+    /// It has given up a move.
+    Stayed,
     End,
 }
 
@@ -42,10 +61,10 @@ pub(super) struct Wants {
 
 /// Keeps something from being done too often.
 #[derive(Default)]
-struct Throttle(Option<Timestamp>);
+pub(super) struct Throttle(Option<Timestamp>);
 
 impl Throttle {
-    fn allows(&mut self, now: Timestamp, pause: Duration) -> bool {
+    pub(super) fn allows(&mut self, now: Timestamp, pause: Duration) -> bool {
         let allowed = self.0.is_none_or(|last| !(last..last.saturating_add(pause)).contains(&now));
         if allowed {
             self.0 = Some(now);
@@ -57,6 +76,7 @@ impl Throttle {
 pub(super) struct Run {
     intake: Intake,
     journal: Journal,
+    handover: Option<Handover>,
     encoding: v1::Encoding,
     /// How many more rows are wanted.
     limit: u64,
@@ -84,6 +104,7 @@ impl Run {
             intake,
             repeated: Some((journal.mark.instant, journal.mark.rows)),
             journal,
+            handover: None,
             encoding,
             limit: if limit == 0 { u64::MAX } else { limit },
             outgoing: Default::default(),
@@ -106,13 +127,7 @@ impl Run {
 
     /// It takes an `input` just when it has asked for one.
     pub(super) fn next(&mut self, input: Option<Input>, now: Timestamp) -> Result<Next, Status> {
-        if let Some(Input::Release(source, release)) = &input {
-            self.intake.handle(*source, release, &mut self.journal.places[*source])?;
-        }
-        if input.is_some() {
-            self.intake.tick(now);
-            self.moved = true;
-        }
+        input.into_iter().try_for_each(|input| self.handle(input, now))?;
         if self.limit == 0 {
             return Ok(Next::End);
         }
@@ -138,7 +153,27 @@ impl Run {
             return Ok(Next::End);
         }
         let tick = self.moved || self.intake.late > 0 || self.intake.needs_ticks();
-        Ok(Next::Wait(Wants { sources: self.intake.wanted(), tick }))
+        Ok(self.wait_or_move(Wants { sources: self.intake.wanted(), tick }, now))
+    }
+
+    fn handle(&mut self, input: Input, now: Timestamp) -> Result<(), Status> {
+        match input {
+            Input::Release(source, release) => {
+                self.intake.handle(source, &release, &mut self.journal.places[source])?;
+            }
+            Input::Tick => {}
+            Input::Beat(beat) => self.intake.graft(&beat, &mut self.journal.places)?,
+            Input::Handover(branch, memory) => {
+                self.handover = Some(Handover::new(&branch.0, branch.1, &self.journal, memory));
+            }
+            Input::NextBeat(beat) => {
+                self.handover.iter_mut().for_each(|it| it.receive(beat.clone()))
+            }
+            Input::Stay => self.handover = None,
+        }
+        self.intake.tick(now);
+        self.moved = true;
+        Ok(())
     }
 
     /// Sees to it that `outgoing` has rows to send, if the graph has any.

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use streamgrid_stream::{Departed, Position, Release, Span, SpanKind};
 use uuid::Uuid;
 
+use super::origin::Leap;
 use crate::token::{ENDED, Place, Positions};
 
 /// How many steps are kept, beside those that each producer is allowed.
@@ -75,11 +76,27 @@ impl Trail {
             self.steps.insert((*greatest | self.grain, producer.id), end);
             self.reached.insert(producer.id, end);
         }
-        if let Some(Departed { revision, producers }) = &release.departed {
-            self.departed.revision = self.departed.revision.max(*revision);
-            self.departed.producers.extend(producers);
+        if let Some(departed) = &release.departed {
+            self.departed.extend(departed);
             self.departed.producers.append(&mut self.forgotten);
         }
+        self.thin();
+    }
+
+    /// Notes rows that another graph has read for this one.
+    pub(super) fn leap(&mut self, leap: &Leap, place: &mut Place) {
+        for (&producer, &after) in &leap.after {
+            if !place.from.bookmark().cursors.contains_key(&producer) {
+                place.from.advance(producer, after);
+            }
+        }
+        for (&producer, &end) in &leap.through {
+            let greatest = self.greatest.entry(producer).or_insert(i64::MIN);
+            *greatest = leap.greatest.unwrap_or(i64::MIN).max(*greatest);
+            self.steps.insert((*greatest | self.grain, producer), end);
+            self.reached.insert(producer, end);
+        }
+        self.departed.extend(&leap.departed);
         self.thin();
     }
 

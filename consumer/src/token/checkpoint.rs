@@ -18,7 +18,7 @@ use super::{
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Checkpoint {
     /// The [`fingerprint`] of its text.
-    query: u32,
+    pub(crate) query: u32,
     /// For each scan: the place before the rows that the state is made of, and the cursors after them.
     pub(crate) scans: Vec<(Bookmark, Positions)>,
     pub(crate) mark: Mark,
@@ -158,6 +158,10 @@ impl Place {
         self.changes.advance(&mut self.read, producer, to);
     }
 
+    pub(crate) fn cursors_read(&self) -> &Positions {
+        &self.read
+    }
+
     /// Lets go of the snapshot if none of its rows is needed, and returns whether it did.
     fn leave_snapshot(&mut self) -> bool {
         let Bookmark { cursors, snapshot: Some(snapshot), .. } = self.from.bookmark() else {
@@ -195,6 +199,22 @@ pub(crate) struct Journal {
 impl Journal {
     pub(crate) fn new(query: u32, places: Vec<Place>, mark: Mark) -> Self {
         Self { query, places, mark, told: mark, scribe: Scribe::default() }
+    }
+
+    /// Another for the same query. It begins with a whole token.
+    pub(crate) fn with(&self, places: Vec<Place>, mark: Mark) -> Self {
+        Self::new(self.query, places, mark)
+    }
+
+    /// What a token of this moment would say.
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        let scans = self.places.iter().map(|it| (it.from.bookmark().clone(), it.read.clone()));
+        Checkpoint { query: self.query, scans: scans.collect(), mark: self.mark }
+    }
+
+    /// For one that no application follows, whose changes would pile up.
+    pub(crate) fn forget_changes(&mut self) {
+        self.progress(false);
     }
 
     /// What brings the application's token up to date, in a message that `has_rows` or not.

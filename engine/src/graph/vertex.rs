@@ -32,6 +32,7 @@ pub(crate) struct Context {
     pub(crate) is_once: bool,
     /// Whether a `LIMIT` has all its rows.
     pub(crate) is_complete: bool,
+    pub(crate) digest: u64,
     pub(super) timekeeper: Option<Timekeeper>,
     /// The run queue: the vertices whose push queues have been given changes, each at most once.
     pub(super) ready: VecDeque<usize>,
@@ -53,6 +54,7 @@ impl Context {
             results: VecDeque::new(),
             is_once: program.mode == Mode::Once,
             is_complete: false,
+            digest: 0,
             timekeeper: None,
             ready: VecDeque::new(),
             rows: 0,

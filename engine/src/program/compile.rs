@@ -1,5 +1,7 @@
 //! From a plan to steps: the walk, and the operators that need no choice.
 
+use std::sync::Arc;
+
 use streamgrid_model::{
     Expr, Field,
     plan::{self, Plan, Query, Relief, SortKey},
@@ -92,6 +94,11 @@ impl<'a> Compiler<'a> {
         Ok(edge)
     }
 
+    /// Has later uses of a part that has been compiled read this edge.
+    pub(super) fn recall_as(&mut self, plan: &'a Plan, reading: Reading, edge: Edge) {
+        self.compiled.insert(0, (plan, reading, edge));
+    }
+
     fn operator(&mut self, plan: &'a Plan, reading: Reading) -> Compiled {
         if let Some(access) = Access::of(plan) {
             return Ok(self.scan(&access, reading));
@@ -134,7 +141,7 @@ impl<'a> Compiler<'a> {
         self.steps.push(Step {
             label: label.into(),
             inputs,
-            start: Box::new(move || Box::new(start())),
+            start: Arc::new(move || Box::new(start())),
         });
         self.steps.len() - 1
     }

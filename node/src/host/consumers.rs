@@ -57,6 +57,12 @@ struct Hosted {
 }
 
 impl Hosted {
+    fn enrol_all(&mut self, taps: Vec<Tap>, name: &str) -> Result<(), Status> {
+        (1..).zip(taps).try_for_each(|(number, tap)| {
+            self.enrol(tap, if number == 1 { name.into() } else { format!("{name}-{number}") })
+        })
+    }
+
     /// Has the registry plan a scan, as a consumer of this name.
     fn enrol(&mut self, Tap { scan, handle, stop }: Tap, name: String) -> Result<(), Status> {
         let (host, id, table) = (&self.host, scan.subscriber, scan.table.clone());
@@ -127,10 +133,7 @@ impl Host {
             delivery,
             _seats: seats,
         };
-        for (number, tap) in (1..).zip(taps) {
-            hosted
-                .enrol(tap, if number == 1 { name.clone() } else { format!("{name}-{number}") })?;
-        }
+        hosted.enrol_all(taps, &name)?;
         let responses = timeout(OPENING, subscription.open(name)).await;
         let responses =
             responses.map_err(|_| self.registries.unreachable("it has sent no plan"))?;
@@ -147,6 +150,17 @@ impl Host {
             it
         });
         Ok(until(hosted.delivery.clone().follow(responses), end, hosted))
+    }
+
+    /// Runs the scans of a graph that several subscriptions share. Only admins see it.
+    pub(super) fn host_trunk(self: Arc<Self>, taps: Vec<Tap>) -> Result<Box<dyn Send>, Status> {
+        let seats = self.seat(&self.seats.subscriptions, taps.len(), MAX_SCANS, "subscriptions")?;
+        let name = made_up_name("trunk", new_id());
+        let delivery = Delivery::new(name.clone(), "(shared by several subscriptions)", None);
+        let mut hosted =
+            Hosted { host: self, owner: String::new(), scans: Vec::new(), delivery, _seats: seats };
+        hosted.enrol_all(taps, &name)?;
+        Ok(Box::new(hosted))
     }
 
     /// Returns once the registry has listed the producers.

@@ -7,7 +7,7 @@ use futures_util::{
     future::BoxFuture,
     stream::{self, BoxStream},
 };
-use streamgrid_consumer::{Directory, Roll};
+use streamgrid_consumer::{Directory, Roll, Tap, Trunks};
 use streamgrid_model::{Expr, Table};
 use streamgrid_proto::peer;
 use streamgrid_stream::{
@@ -114,6 +114,14 @@ impl Grid for Host {
 }
 
 impl Directory for Host {
+    fn trunks(&self) -> Option<&Trunks> {
+        Some(&self.trunks)
+    }
+
+    fn enrol(self: Arc<Self>, taps: Vec<Tap>) -> Result<Box<dyn Send>, Status> {
+        self.host_trunk(taps)
+    }
+
     fn roll<'a>(
         &'a self,
         table: &'a Table,

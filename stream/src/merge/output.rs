@@ -34,12 +34,20 @@ impl Release {
 }
 
 /// Nothing more will come of the producers that left the grid up to some revision.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Departed {
     /// That revision.
     pub revision: u64,
     /// Those that no earlier release has named.
     pub producers: Vec<Uuid>,
+}
+
+impl Departed {
+    /// Adds those of a `later` release.
+    pub fn extend(&mut self, later: &Self) {
+        self.revision = self.revision.max(later.revision);
+        self.producers.extend(&later.producers);
+    }
 }
 
 /// A release in the making.
