@@ -9,6 +9,7 @@ mod nats;
 mod nexmark;
 mod probe;
 mod process;
+mod pushdown;
 mod relay;
 mod report;
 mod sharing;
@@ -73,15 +74,20 @@ enum Scenario {
     Subscribers,
     /// A hundred overlapping window queries on one node. The peer is the same without shared state.
     Sharing,
+    /// The bytes that per-site averages over 1,000 producers bring to their node, against those of the rows.
+    Pushdown,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let Options { scenario, rows, runs, binary, json } = Options::parse();
     let rows = |usual| rows.unwrap_or(usual);
-    let in_process = matches!(scenario, Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers);
+    let in_process =
+        matches!(scenario, Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers);
     let binary = &match binary {
-        Some(_) if in_process => bail!("this scenario runs the engine in this process, not in a binary"),
+        Some(_) if in_process => {
+            bail!("this scenario runs the engine in this process, not in a binary")
+        }
         None if in_process => PathBuf::new(),
         // Servers run in directories of their own.
         Some(path) => path::absolute(path)?,
@@ -89,15 +95,24 @@ async fn main() -> Result<()> {
     };
     let report = match scenario {
         Scenario::Relay => {
-            let (rows, report) = (rows(3_000_000), Report::new("relay", Unit::RowsPerSecond, nats::version()?));
-            report.of(runs, async || Ok((relay::ours(binary, rows).await?, relay::peer(rows).await?))).await?
+            let (rows, report) =
+                (rows(3_000_000), Report::new("relay", Unit::RowsPerSecond, nats::version()?));
+            report
+                .of(runs, async || Ok((relay::ours(binary, rows).await?, relay::peer(rows).await?)))
+                .await?
         }
         Scenario::Durable => {
-            let (rows, report) = (rows(1_000_000), Report::new("durable", Unit::RowsPerSecond, nats::version()?));
-            report.of(runs, async || Ok((durable::ours(binary, rows).await?, durable::peer(rows).await?))).await?
+            let (rows, report) =
+                (rows(1_000_000), Report::new("durable", Unit::RowsPerSecond, nats::version()?));
+            report
+                .of(runs, async || {
+                    Ok((durable::ours(binary, rows).await?, durable::peer(rows).await?))
+                })
+                .await?
         }
         Scenario::Failover => {
-            let (rows, report) = (rows(100_000), Report::new("failover", Unit::Milliseconds, nats::version()?));
+            let (rows, report) =
+                (rows(100_000), Report::new("failover", Unit::Milliseconds, nats::version()?));
             let ours = async || failover::ours(binary, rows, Fault::Crash).await;
             report.of(runs, async || Ok((ours().await?, failover::peer(rows).await?))).await?
         }
@@ -111,9 +126,16 @@ async fn main() -> Result<()> {
             let peak = async |share| history::peak(binary, rows(50_000_000) / share).await;
             report.of(runs, async || Ok((peak(1).await?, peak(10).await?))).await?
         }
+        Scenario::Pushdown => {
+            let report = Report::new("pushdown", Unit::Kibibytes, "with rows".into());
+            let bytes = async |is_on| pushdown::kibibytes(binary, rows(1_200_000), is_on).await;
+            report.of(runs, async || Ok((bytes(true).await?, bytes(false).await?))).await?
+        }
         // These have several figures each.
         Scenario::Flux => return flux::run(binary, rows(60_000), runs, json).await,
-        Scenario::Subscribers => return subscribers::run(binary, rows(2_000_000), runs, json).await,
+        Scenario::Subscribers => {
+            return subscribers::run(binary, rows(2_000_000), runs, json).await;
+        }
         Scenario::Sharing => return sharing::run(binary, rows(720_000), runs, json).await,
         Scenario::Schedulers => return nexmark::schedulers::run(rows(150_000), runs, json).await,
         Scenario::Nexmark => return nexmark::run(rows(1_000_000), runs, json),

@@ -1,10 +1,13 @@
 //! The figures of one scenario.
 
+use anyhow::Result;
+
 /// What is measured. Only of a rate is more better.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unit {
     RowsPerSecond,
     Milliseconds,
+    Kibibytes,
     Mebibytes,
 }
 
@@ -13,6 +16,7 @@ impl Unit {
         match self {
             Self::RowsPerSecond => "rows/s",
             Self::Milliseconds => "ms",
+            Self::Kibibytes => "KiB",
             Self::Mebibytes => "MiB",
         }
     }
@@ -35,6 +39,19 @@ impl Report {
         self.ours.push(ours);
         self.peer.push(peer);
         eprintln!("run {}: ours {ours:.0}, peer {peer:.0} {}", self.ours.len(), self.unit.symbol());
+    }
+
+    /// Adds so many `runs`, each of which gives our figure and the peer's.
+    pub(crate) async fn of(
+        mut self,
+        runs: u32,
+        run: impl AsyncFn() -> Result<(f64, f64)>,
+    ) -> Result<Self> {
+        for _ in 0..runs {
+            let (ours, peer) = run().await?;
+            self.add(ours, peer);
+        }
+        Ok(self)
     }
 
     pub(crate) fn print(mut self, json: bool) {

@@ -14,7 +14,8 @@ use crate::{
     report::{Report, Unit},
 };
 
-const TABLE: &str = "CREATE TABLE cpu (host BIGINT PRIMARY KEY, load BIGINT, heat BIGINT, ts TIMESTAMP)
+const TABLE: &str =
+    "CREATE TABLE cpu (host BIGINT PRIMARY KEY, load BIGINT, heat BIGINT, ts TIMESTAMP)
     WITH (lateness = '0 seconds', idle_timeout = '1 hour', retention = '1 day')";
 
 const HOSTS: u64 = 20;
@@ -68,7 +69,9 @@ async fn rate(binary: &Path, readings: Readings, shares: bool) -> Result<f64> {
         subscriptions.push((client.subscribe(&query.sql()).await?, query.answers(readings)));
     }
     if shares {
-        timeout(PATIENCE, until_shared(&node, binary)).await.context("the queries do not share")??;
+        timeout(PATIENCE, until_shared(&node, binary))
+            .await
+            .context("the queries do not share")??;
     }
     let mut publisher = Client::connect(&node.address).await?.publisher("cpu").open().await?;
 
@@ -102,13 +105,16 @@ async fn until_shared(node: &Server, binary: &Path) -> Result<()> {
 async fn check(mut subscription: Subscription, answers: Vec<Answer>) -> Result<()> {
     let mut answers = answers.into_iter();
     while answers.len() > 0 {
-        let event = timeout(PATIENCE, subscription.next()).await.context("results are missing")??;
+        let event =
+            timeout(PATIENCE, subscription.next()).await.context("results are missing")??;
         let Some(Event::Rows(rows)) = event else { bail!("expected rows, received {event:?}") };
         for row in rows.iter() {
             let found = match [0, 1, 2].map(|column| row.get(column)) {
-                [Some(Value::Timestamp(end)), Some(Value::BigInt(host)), Some(Value::Double(x))] => {
-                    (end.as_nanos() / MINUTE, host, x)
-                }
+                [
+                    Some(Value::Timestamp(end)),
+                    Some(Value::BigInt(host)),
+                    Some(Value::Double(x)),
+                ] => (end.as_nanos() / MINUTE, host, x),
                 other => bail!("a result has other types: {other:?}"),
             };
             let wanted = answers.next();
@@ -139,8 +145,10 @@ impl Query {
     /// By going through each window's rows.
     fn answers(self, Readings { minutes, per_minute }: Readings) -> Vec<Answer> {
         let answer = |end: usize, host: u64| {
-            let ticks = end.saturating_sub(self.minutes) as u64 * per_minute..end as u64 * per_minute;
-            let (count, values) = (ticks.end - ticks.start, ticks.map(|it| value(it, host, self.column)));
+            let ticks =
+                end.saturating_sub(self.minutes) as u64 * per_minute..end as u64 * per_minute;
+            let (count, values) =
+                (ticks.end - ticks.start, ticks.map(|it| value(it, host, self.column)));
             let x = match self.function {
                 "count" => count as f64,
                 "sum" => values.sum::<i64>() as f64,

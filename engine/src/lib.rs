@@ -31,7 +31,9 @@ mod technique;
 
 pub use evaluator::{Evaluator, Failure};
 pub use filter::Filter;
-pub use graph::{Accuracy, Graph, Harvest, Interrupter, Late, Output, QueryError, Scheduler, Timekeeper};
+pub use graph::{
+    Accuracy, Graph, Harvest, Interrupter, Late, Output, QueryError, Scheduler, Timekeeper,
+};
 pub use latest::Latest;
 pub use memory::Allowance;
 pub use program::{Begin, Mode, Program, Refusal, Source};

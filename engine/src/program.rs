@@ -133,6 +133,7 @@ pub struct Program {
     sources: Vec<Source>,
     pub(crate) inlet: Option<Inlet>,
     summary: Option<Summary>,
+    follows_panes: bool,
     result: Edge,
     joint: Option<Joint>,
     select: Option<Select>,
@@ -183,6 +184,7 @@ impl Program {
         // Partials would bring back the groups that it sheds.
         let inlet = inlet.filter(|it| query.relief.is_none() && it.takes_all(&steps, &scans));
         let summary = inlet.as_ref().map(|it| it.shape.reduced());
+        let follows_panes = summary.as_ref().is_some_and(|it| summary::follows(query, it.pane()));
         let select = optimise::as_select(query);
         let (lifetime, scheduler) = (query.lifetime, Scheduler::default());
         Ok(Self {
@@ -192,6 +194,7 @@ impl Program {
             sources,
             inlet,
             summary,
+            follows_panes,
             result,
             joint,
             select,
@@ -220,6 +223,12 @@ impl Program {
     /// How the rows of its one source can be reduced, if it can take [partials](crate::Partials).
     pub fn summary(&self) -> Option<&Summary> {
         self.summary.as_ref()
+    }
+
+    /// Whether it has a summary, and has no use for a watermark until that passes the end of a pane. Sources
+    /// can then hold rows back for so long.
+    pub fn follows_panes(&self) -> bool {
+        self.follows_panes
     }
 
     /// The columns of the result, without `_op`.

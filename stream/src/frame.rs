@@ -5,6 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use streamgrid_engine::{Partials, Summary};
 use streamgrid_model::{Channels, Condition, DataType, Expr, Table, Timestamp};
 use uuid::Uuid;
 
@@ -48,6 +49,11 @@ pub struct Scan {
     pub(crate) fence: Option<Expr>,
     /// Whether it has a fence, which is all that a source is told of that.
     pub(crate) is_fenced: bool,
+    /// How its rows may be reduced.
+    pub(crate) summary: Option<Arc<Summary>>,
+    /// If it has come from another node: the `lateness` that holds there. Within a node,
+    /// partials would save nothing.
+    pub(crate) remote_lateness: Option<Duration>,
 }
 
 impl Scan {
@@ -68,6 +74,8 @@ impl Scan {
             timed: false,
             fence: None,
             is_fenced: false,
+            summary: None,
+            remote_lateness: None,
         }
     }
 
@@ -79,6 +87,19 @@ impl Scan {
     /// The same, for a subscriber that may see only some rows. The filter must entail the `fence`.
     pub fn fenced(self, fence: Option<Expr>) -> Self {
         Self { is_fenced: fence.is_some(), fence, ..self }
+    }
+
+    /// The same, for a [timed](Self::timed) consumer that takes [partials](crate::Release::partials) in place
+    /// of rows, and needs the watermark only as it passes the end of a pane. It must have the summary's columns.
+    pub fn summarised(self, summary: Option<&Summary>) -> Self {
+        let has = |column| self.projection.as_ref().is_some_and(|it| it.contains(&column));
+        let fits = |it: &&Summary| self.timed && !self.latest && it.columns().into_iter().all(has);
+        Self { summary: summary.filter(fits).cloned().map(Arc::new), ..self }
+    }
+
+    /// Whether it is [summarised](Self::summarised).
+    pub fn is_summarised(&self) -> bool {
+        self.summary.is_some()
     }
 
     /// Whether it is [timed](Self::timed).
@@ -150,6 +171,10 @@ pub struct Commands {
     pub(crate) bounds: Vec<(LegId, Position)>,
     /// The event time of the subscriber's slowest producer.
     pub(crate) floor: Option<Timestamp>,
+    /// The legs in `open` whose feeds may fold from the start, unless they go on from a cursor.
+    pub(crate) folding: Vec<LegId>,
+    /// Open feeds that may fold from now on, by leg and producer.
+    pub(crate) invitations: Vec<(LegId, Uuid)>,
 }
 
 #[derive(Debug)]
@@ -169,6 +194,7 @@ pub struct Frame {
     /// Legs that have now announced every producer that the source knows.
     pub(crate) listed: Vec<LegId>,
     pub(crate) refusals: Vec<Refusal>,
+    pub(crate) summarised: Option<Summarised>,
     pub(crate) spans: Vec<(FeedId, Span)>,
     /// The rows of the spans, end to end.
     pub(crate) rows: Arc<Rows>,
@@ -179,11 +205,20 @@ pub struct Frame {
 impl Frame {
     pub(crate) fn is_empty(&self) -> bool {
         self.spans.is_empty()
+            && self.summarised.is_none()
             && self.announcements.is_empty()
             && self.listed.is_empty()
             && self.refusals.is_empty()
             && self.wanted_floor.is_none()
     }
+}
+
+/// Spans whose rows have been reduced together.
+#[derive(Debug)]
+pub(crate) struct Summarised {
+    /// At most one for each feed. Their rows can be of any incarnations.
+    pub(crate) spans: Vec<(FeedId, Span)>,
+    pub(crate) partials: Arc<Partials>,
 }
 
 /// Opens a feed.

@@ -15,6 +15,7 @@ mod legs;
 mod member;
 pub(crate) mod output;
 mod pace;
+mod partials;
 mod receive;
 mod repair;
 mod replan;
@@ -120,6 +121,7 @@ pub struct Merge {
     sharing: Option<Sharing>,
     output: Output,
     counters: Counters,
+    summarised: partials::Figures,
 }
 
 impl Merge {
@@ -140,6 +142,7 @@ impl Merge {
             unlisted: Vec::new(),
             output: Output::default(),
             counters: Counters::default(),
+            summarised: partials::Figures::default(),
         }
     }
 
@@ -222,7 +225,7 @@ impl Merge {
     pub fn take_actions(&mut self) -> Vec<Action> {
         self.leave_if_behind();
         self.pace();
-        self.legs.take_actions(|id, entry| {
+        self.legs.take_actions(self.scan.is_summarised(), |id, entry| {
             let cursor = |lane: &Lane| Some((lane.producer.id, lane.cursor?));
             let cursors = match entry.producer() {
                 Some(producer) => Vec::from_iter(self.lanes.get(producer.id).and_then(cursor)),
@@ -249,6 +252,7 @@ impl Merge {
     /// All that has been released since the last call.
     pub fn take_release(&mut self) -> Release {
         let roster = self.take_roster();
+        self.counters.rows += self.output.summarised_rows();
         let mut release = Release { roster, ..std::mem::take(&mut self.output).finish() };
         release.departed = self.departures.take_settled(&self.lanes);
         self.counters.rows += release.rows.len() as u64;
@@ -288,7 +292,9 @@ impl Merge {
             outages: outages.take(OUTAGES).collect(),
             duplicates: self.legs.dropped,
             held: (self.lanes.iter().map(Lane::rows).sum::<usize>() + self.output.rows.len())
-                as u64,
+                as u64
+                + self.output.summarised_rows(),
+            findings: self.pushdown_finding().into_iter().collect(),
             ..self.counters.clone()
         })
     }

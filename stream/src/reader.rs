@@ -5,6 +5,8 @@
 //! a [`Pass`] fetches what is only on disk, and the [`Sieve`] filters and projects the rows.
 
 mod feed;
+mod fold;
+mod folding;
 mod hits;
 mod pace;
 mod pass;
@@ -132,6 +134,7 @@ impl Reader {
 
     /// Closes and opens legs.
     pub fn handle(&mut self, commands: Commands) -> Result<(), LinkError> {
+        self.plan_folding(&commands);
         let log = self.log.clone();
         for leg in commands.close {
             self.close(&mut log.lock(), leg);
@@ -163,20 +166,23 @@ impl Reader {
         let (log, mut draft) = (self.log.clone(), Draft::default());
         let capacity = log.lock().capacity();
         self.setting.pace = self.pacer.pace(self.feeds.len());
-        self.disk_was_last = self.disk_is_next();
-        if self.disk_was_last {
-            self.draft_from_disk(&mut draft)?;
-        } else {
-            self.draft(&mut log.lock(), &mut draft)?;
+        // Partials with rows of a closed leg are discarded, so no more must be mixed with them.
+        if !self.must_flush() {
+            self.disk_was_last = self.disk_is_next();
+            if self.disk_was_last {
+                self.draft_from_disk(&mut draft)?;
+            } else {
+                self.draft(&mut log.lock(), &mut draft)?;
+            }
         }
         let mut frame = std::mem::take(&mut self.frame);
-        self.sieve.sift(draft, capacity, &mut frame);
+        self.sieve.sift(draft, capacity, self.pacer.is_waiting(), &mut frame)?;
         Ok((!frame.is_empty()).then_some(frame))
     }
 
     /// Whether rows have been filtered out that the subscriber has not been told of.
     pub fn owes_progress(&self) -> bool {
-        self.dozing || self.sieve.owes_progress()
+        self.dozing || self.sieve.owes_progress() || (self.pacer.is_waiting() && self.is_holding())
     }
 
     /// How long it may owe that.
@@ -247,7 +253,9 @@ impl Reader {
 
     fn drop_feeds(&mut self, log: &mut Log, producer: Uuid, unwanted: impl Fn(&Feed) -> bool) {
         if let Some(feeds) = self.feeds.get_mut(&producer) {
-            feeds.retain(|feed| !unwanted(feed));
+            for feed in feeds.extract_if(.., |feed| unwanted(feed)) {
+                self.sieve.fold.iter_mut().for_each(|fold| fold.dismiss(feed.id));
+            }
             if !feeds.is_empty() {
                 return;
             }
@@ -284,7 +292,8 @@ impl Reader {
         let track = &mut log.tracks[&producer];
         let floor = self.floors.get(&producer).copied().unwrap_or_default();
         let by_time = || track.start(leg.start, log.view.is_none(), floor, &log.blocks);
-        let start = leg.cursors.remove(&producer).or_else(by_time);
+        let cursor = leg.cursors.remove(&producer);
+        let start = cursor.or_else(by_time);
         let view = &track.producer.view;
         let straddles = !leg.channels.contains(&[&self.scan.condition, view]);
         // Above a republisher, the producer's other channels may be merged with these.
@@ -292,6 +301,11 @@ impl Reader {
         let repair = log.view.is_some() && self.narrow.contains_key(&id);
 
         self.next_feed += 1;
+        if let Some(fold) = self.sieve.fold.as_mut().filter(|fold| fold.has_leg(id))
+            && let (None, Some(start), false) = (cursor, start, straddles)
+        {
+            fold.admit(self.next_feed, start, Mark::NONE);
+        }
         self.feeds.entry(producer).or_default().push(Feed {
             id: self.next_feed,
             leg: id,

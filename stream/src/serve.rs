@@ -12,7 +12,7 @@ pub fn serve(
     reader: Reader,
     commands: impl Stream<Item = Result<Commands, LinkError>> + Unpin,
 ) -> impl Stream<Item = Result<Frame, LinkError>> {
-    let link = Link { reader: Box::new(reader), commands, progress_due: None };
+    let link = Link { reader: Box::new(reader), commands, progress_due: None, flush_due: None };
     stream::try_unfold(link, Link::next)
 }
 
@@ -21,6 +21,7 @@ struct Link<C> {
     reader: Box<Reader>,
     commands: C,
     progress_due: Option<Instant>,
+    flush_due: Option<Instant>,
 }
 
 impl<C: Stream<Item = Result<Commands, LinkError>> + Unpin> Link<C> {
@@ -38,6 +39,7 @@ impl<C: Stream<Item = Result<Commands, LinkError>> + Unpin> Link<C> {
                     self.progress_due = None;
                     self.reader.report_progress();
                 }
+                Some(()) = OptionFuture::from(self.flush_due.map(sleep_until)) => self.reader.flush(),
                 () = poll_fn(|context| self.reader.poll_ready(context)) => {}
             }
             let on_disk = self.reader.disk_is_next();
@@ -48,6 +50,8 @@ impl<C: Stream<Item = Result<Commands, LinkError>> + Unpin> Link<C> {
                 self.progress_due
                     .get_or_insert_with(|| Instant::now() + self.reader.progress_delay());
             }
+            let patience = self.reader.holds_for();
+            self.flush_due = patience.map(|it| self.flush_due.unwrap_or(Instant::now() + it));
             if let Some(frame) = frame {
                 return Ok(Some((frame, self)));
             }

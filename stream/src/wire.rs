@@ -4,6 +4,7 @@ mod commands;
 mod frame;
 mod plan;
 mod rows;
+mod summarised;
 
 use streamgrid_model::wire::Malformed;
 use streamgrid_proto::v1;

@@ -10,6 +10,7 @@ mod joins;
 mod limits;
 mod memory;
 mod once;
+mod pushdown;
 mod resume;
 mod scheduling;
 mod sharing;

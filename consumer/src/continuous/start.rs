@@ -101,17 +101,19 @@ impl Starter<'_> {
         source: &Source,
         id: Uuid,
         outset: Outset,
-        _read: &Positions,
+        read: &Positions,
     ) -> Result<Opening, Status> {
         let is_lookup = source.begin == Begin::Lookup;
         let outset = if is_lookup { Outset::Stored(self.memory.cap()) } else { outset };
         let filter = outset.bound(source.filter.clone(), &source.table)?;
         let scan = Scan::new(id, source.table.clone(), filter, Some(source.columns.clone()));
-        let mut opening =
-            Opening::prepare(self.query.fence(scan).timed(), &outset, self.grid).await?;
+        let Compiled { program, techniques, .. } = self.query;
+        let summary = program.summary().filter(|_| techniques.pushdown && program.follows_panes());
+        let scan = self.query.fence(scan).timed().summarised(summary);
+        let mut opening = Opening::prepare(scan, &outset, self.grid).await?;
         // A lookup table's rows do not wait for the watermark.
         if !is_lookup {
-            opening.merge = opening.merge.paced();
+            opening.merge = opening.merge.paced().rows_through(read.clone());
         }
         Ok(opening)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use streamgrid_model::{
     Expr, Field,
-    plan::{Call, Operator, Plan},
+    plan::{Call, Lifetime, Operator, Plan, Query, Window},
 };
 
 use super::{Access, Step};
@@ -64,4 +64,19 @@ impl Inlet {
         }
         scans == [step]
     }
+}
+
+/// Whether the query's windows and its lifetime all end where panes of this length do.
+pub(super) fn follows(query: &Query, pane: i64) -> bool {
+    let mut pending = vec![&query.plan];
+    while let Some(plan) = pending.pop() {
+        match plan.operator {
+            Operator::Window(Window::Hop { slide, size, .. })
+                if slide % pane == 0 && size % pane == 0 => {}
+            Operator::Window(_) | Operator::Join { .. } => return false,
+            _ => {}
+        }
+        pending.extend(&plan.inputs);
+    }
+    query.lifetime.is_none_or(|it| matches!(it, Lifetime::Until(end) if end.as_nanos() % pane == 0))
 }

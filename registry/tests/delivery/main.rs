@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod marks;
+mod partials;
 mod subscriber;
 mod world;
 
@@ -22,7 +23,7 @@ fn seeds() -> Range<u64> {
 
 /// Runs every seed, and returns how many rows were delivered and repaired, and the gaps reported.
 fn simulate(retention_bytes: &str, buffer: usize) -> (u64, u64, u64) {
-    let mut totals = (0, 0, 0);
+    let (mut totals, mut summarised, mut discarded) = ((0, 0, 0), 0, 0);
     for seed in seeds() {
         let mut world = World::new(seed, retention_bytes, buffer);
         (0..1500).for_each(|_| world.step());
@@ -31,8 +32,15 @@ fn simulate(retention_bytes: &str, buffer: usize) -> (u64, u64, u64) {
             assert_eq!(counters.received, counters.rows + counters.duplicates, "seed {seed}");
             totals =
                 (totals.0 + counters.rows, totals.1 + counters.repaired, totals.2 + counters.gaps);
+            let figures = partials::figures(&counters);
+            (summarised, discarded) = (summarised + figures.0, discarded + figures.1);
         }
     }
+    println!("{summarised} rows came as partials, and {discarded} frames were discarded");
+    assert!(
+        seeds().count() < 40 || (summarised > 0 && discarded > 0),
+        "the simulation is too tame"
+    );
     totals
 }
 

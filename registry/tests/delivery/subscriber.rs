@@ -49,8 +49,9 @@ impl Subscriber {
         for action in self.merge.take_actions() {
             match action {
                 Action::Connect(id, target) => {
+                    let scan = Scan::decode(self.scan.encode(&target), self.scan.table.clone());
                     let reader = find_log(&target)
-                        .map(|log| Reader::new(log, self.scan.clone()).with_lap(LAP_ROWS));
+                        .map(|log| Reader::new(log, scan.unwrap().into()).with_lap(LAP_ROWS));
                     let mut link =
                         Link { target, reader, commands: VecDeque::new(), frames: VecDeque::new() };
                     if self.cut.contains(&link.target.node) {

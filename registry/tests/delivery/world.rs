@@ -9,12 +9,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use streamgrid_engine::Program;
 use streamgrid_model::{Batch, Condition, Schema, Table, Timestamp, sql};
 use streamgrid_registry::planner::{self, Change, Planner, Role};
 use streamgrid_stream::*;
 use uuid::Uuid;
 
-use crate::{marks::Heard, subscriber::Subscriber};
+use crate::{marks::Heard, partials, subscriber::Subscriber};
 use agents::Agent;
 
 /// The column that numbers all rows, in the order in which they were published.
@@ -29,6 +30,8 @@ struct Consumer {
     notices: Vec<Notice>,
     /// Absent if it does not follow event time.
     heard: Option<Heard>,
+    /// Present if it takes partials, whose rows have no order.
+    program: Option<Program>,
 }
 
 pub(crate) struct World {
@@ -98,17 +101,37 @@ impl World {
     }
 
     pub(crate) fn add_consumer(&mut self, filter: &str, start: fn(Timestamp) -> Start) -> Uuid {
+        let timed = self.rng.random_ratio(2, 3);
+        self.add_consumer_with(filter, start, timed, timed && self.revision.is_multiple_of(2))
+    }
+
+    pub(crate) fn add_consumer_with(
+        &mut self,
+        filter: &str,
+        start: fn(Timestamp) -> Start,
+        timed: bool,
+        summarised: bool,
+    ) -> Uuid {
         let start = start(self.now);
         let (id, filter) = (self.new_id(), sql::filter(filter, &self.table).unwrap());
         // With small logs, what `earliest` finds depends on when it asks.
         let backlog =
             start == Start::earliest(self.now) && self.table.options.capacity(false) > 1 << 20;
-        let heard = self.rng.random_ratio(2, 3).then(|| Heard::new(&self.table));
-        let scan = Scan::new(id, self.table.clone(), filter, Some(vec![ID]));
-        let scan = if heard.is_some() { scan.timed() } else { scan };
+        let heard = timed.then(|| Heard::new(&self.table));
+        let program = summarised.then(|| partials::program(&self.table));
+        let scan = Scan::new(id, self.table.clone(), filter, Some(vec![ID, self.table.time]));
+        let scan = if timed { scan.timed() } else { scan };
+        let scan = scan.summarised(program.as_ref().and_then(Program::summary));
         self.consumers.insert(
             id,
-            Consumer { backlog, opened_at: None, rows: Vec::new(), notices: Vec::new(), heard },
+            Consumer {
+                backlog,
+                opened_at: None,
+                rows: Vec::new(),
+                notices: Vec::new(),
+                heard,
+                program,
+            },
         );
         self.subscribe(id, Role::Consumer, scan, start);
         id

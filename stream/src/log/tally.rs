@@ -45,6 +45,11 @@ impl Traffic {
         self.forwarded.fetch_add(sent as u64, Relaxed);
     }
 
+    /// Counts rows as sent, once it is settled that they are.
+    pub(crate) fn forward(&self, rows: usize) {
+        self.forwarded.fetch_add(rows as u64, Relaxed);
+    }
+
     pub(super) fn tally(&self) -> Tally {
         Tally {
             filtered: self.filtered.load(Relaxed),

@@ -54,6 +54,8 @@ pub(super) struct Feed {
     passed: Mark,
     /// The source said that it cannot get any further.
     pub(super) stalled: bool,
+    /// The source has been asked for partials, and has sent nothing since after which it would stop.
+    pub(super) invited: bool,
     pub(super) bytes: usize,
     /// Where a span was first dropped, as for want of room.
     overflow: Option<Position>,
@@ -69,6 +71,7 @@ impl Feed {
             latest: Mark::NONE,
             passed: Mark::NONE,
             stalled: false,
+            invited: false,
             overflow: None,
             bytes: 0,
             pieces: VecDeque::new(),
@@ -99,6 +102,7 @@ impl Feed {
 
     pub(super) fn receive(&mut self, span: Span, rows: Option<Slice>) {
         self.stalled = span.kind == SpanKind::Stalled;
+        self.invited &= span.kind == SpanKind::Rows && span.after <= self.progress;
         if span.through >= self.progress {
             (self.progress, self.latest) = (span.through, self.latest.then(span.mark));
         }

@@ -6,6 +6,7 @@
 //! however many legs bring it.
 
 mod member;
+mod partials;
 mod time;
 
 use std::sync::Arc;
@@ -54,6 +55,8 @@ pub(super) struct Lane {
     mark: Mark,
     /// It has been level with its sources at least once.
     caught_up: bool,
+    /// Partials will not do for the rows up to here.
+    rows_through: Position,
 }
 
 impl Lane {
@@ -74,6 +77,7 @@ impl Lane {
             stalled: false,
             mark: Mark::NONE,
             caught_up: false,
+            rows_through: Position::ZERO,
         }
     }
 

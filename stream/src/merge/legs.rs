@@ -231,6 +231,11 @@ impl Legs {
         }
     }
 
+    /// Lets a leg send partials for this producer.
+    pub(super) fn invite(&mut self, link: LinkId, leg: LegId, producer: Uuid) {
+        self.unsent.entry(link).or_default().invitations.push((leg, producer));
+    }
+
     pub(super) fn has_retries(&self) -> bool {
         !self.due.is_empty()
     }
@@ -251,6 +256,7 @@ impl Legs {
     /// Opens the legs that are due, each from where `position` says, and returns all there is to do.
     pub(super) fn take_actions(
         &mut self,
+        takes_partials: bool,
         position: impl Fn(LegId, &Entry) -> (Vec<(Uuid, Position)>, Start),
     ) -> Vec<Action> {
         while let Some(&(tick, id)) = self.due.first()
@@ -279,7 +285,10 @@ impl Legs {
             };
             let open =
                 OpenLeg { leg: id, producer, channels: entry.leg.channels.clone(), cursors, start };
-            self.unsent.entry(link).or_default().open.push(open);
+            let folds = takes_partials && matches!(entry.purpose, Purpose::Planned);
+            let commands = self.unsent.entry(link).or_default();
+            commands.open.push(open);
+            commands.folding.extend(folds.then_some(id));
         }
         while let Some((id, commands)) = self.unsent.pop() {
             if self.links.get(&id).is_some_and(|link| link.legs.is_empty()) {

@@ -39,6 +39,8 @@ struct Membership {
 
 impl Sharing {
     pub(super) fn new(scan: &Scan) -> Option<Self> {
+        // A shared log holds rows, which are what a summarised scan does without.
+        let scan = Some(scan).filter(|it| !it.is_summarised())?;
         let interest = Interest { want: Want::of(scan)?.into(), reads: [].into(), member_of: None };
         let (plan, reads) = Default::default();
         Some(Self { interest: interest.into(), plan, reads, membership: None })

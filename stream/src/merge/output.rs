@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use streamgrid_engine::Partials;
+use streamgrid_engine::{Partials, Summariser};
 use uuid::Uuid;
 
 use crate::{Notice, Position, Producer, Roster, Rows, Span, SpanKind, Start, rows::Gather};
@@ -54,6 +54,8 @@ impl Departed {
 #[derive(Debug, Default)]
 pub(crate) struct Output {
     pub(crate) rows: Gather,
+    /// All of one summary.
+    pub(super) partials: Vec<Arc<Partials>>,
     pub(super) start: Option<Start>,
     pub(super) caught_up: Vec<Uuid>,
     spans: Vec<(Arc<Producer>, Span)>,
@@ -83,7 +85,19 @@ impl Output {
     }
 
     pub(crate) fn finish(self) -> Release {
-        let Self { rows, start, spans, notices, .. } = self;
-        Release { spans, rows: rows.finish(), notices, start, ..Release::default() }
+        let Self { rows, partials, start, spans, notices, .. } = self;
+        let partials = joined(partials);
+        Release { spans, rows: rows.finish(), partials, notices, start, ..Release::default() }
     }
+
+    pub(super) fn summarised_rows(&self) -> u64 {
+        self.partials.iter().map(|partials| partials.rows()).sum()
+    }
+}
+
+fn joined(mut all: Vec<Arc<Partials>>) -> Option<Arc<Partials>> {
+    let [first, _, ..] = &all[..] else { return all.pop() };
+    let mut summariser = Summariser::new(first.summary());
+    all.iter().for_each(|it| summariser.merge(it).expect("a summary covers itself"));
+    Some(Arc::new(summariser.take()))
 }

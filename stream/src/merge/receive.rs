@@ -28,11 +28,15 @@ impl Merge {
             self.legs.want_floor(link, floor);
         }
         self.open_if_listed();
+        frame.summarised.into_iter().for_each(|it| self.receive_partials(link, it));
+        let unfolded =
+            self.scan.is_summarised().then(|| frame.spans.iter().map(|&(feed, _)| feed).collect());
         self.counters.received += frame.rows.len() as u64;
         let mut rows = Slice { range: 0..frame.rows.len(), rows: frame.rows };
         for (feed, span) in frame.spans {
             self.receive(link, feed, span, (span.rows > 0).then(|| rows.split_front(span.rows)));
         }
+        self.invite(link, unfolded.unwrap_or_default());
     }
 
     /// Takes note that a link has ended. Its legs are tried again, and read around meanwhile.
@@ -64,7 +68,7 @@ impl Merge {
         });
     }
 
-    fn receive(&mut self, link: LinkId, feed: FeedId, span: Span, rows: Option<Slice>) {
+    pub(super) fn receive(&mut self, link: LinkId, feed: FeedId, span: Span, rows: Option<Slice>) {
         let Some((leg, producer)) = self.legs.feed(link, feed) else {
             self.legs.dropped += span.rows as u64;
             return;

@@ -49,7 +49,7 @@ impl Merge {
         self.to_republishers.iter().chain(&self.to_producers).map(|(&source, &leg)| (source, leg))
     }
 
-    fn plan(&mut self, leg: Leg) {
+    pub(super) fn plan(&mut self, leg: Leg) {
         let source = leg.source.id();
         let rows = self.unplan(source);
         let planned = match &leg.source {

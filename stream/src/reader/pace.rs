@@ -67,6 +67,10 @@ impl Pacer {
         Pace { floor: self.floor, lap_rows: (self.lap_rows / producers.max(1)).max(least) }
     }
 
+    pub(super) fn is_waiting(&self) -> bool {
+        self.asked.is_some()
+    }
+
     /// Notes that a producer waits for `floor`, and returns whether that has to be asked for.
     pub(super) fn wait(&mut self, producer: Uuid, floor: Timestamp) -> bool {
         self.ahead.insert(producer);

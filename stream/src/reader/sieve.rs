@@ -5,7 +5,8 @@ use std::sync::Arc;
 use streamgrid_engine::Filter;
 use streamgrid_model::Channels;
 
-use crate::{Frame, Map, Rows, Scan, Span, frame::FeedId, log::Traffic, rows::Gather};
+use super::fold::Fold;
+use crate::{Frame, LinkError, Map, Rows, Scan, Span, frame::FeedId, log::Traffic, rows::Gather};
 
 /// The most that goes into one frame. Nothing ever waits for a frame to fill.
 const FRAME_ROWS: usize = 4096;
@@ -22,12 +23,12 @@ pub(super) struct Tag {
 }
 
 #[derive(Debug)]
-struct DraftSpan {
-    feed: FeedId,
-    span: Span,
-    tag: Tag,
+pub(super) struct DraftSpan {
+    pub(super) feed: FeedId,
+    pub(super) span: Span,
+    pub(super) tag: Tag,
     /// Whether to send it at once even if none of its rows match.
-    prompt: bool,
+    pub(super) prompt: bool,
 }
 
 /// Spans as they were read from the log, before any row is filtered out.
@@ -85,11 +86,12 @@ pub(super) struct Sieve {
     /// Read since progress was last reported.
     bytes: u64,
     report: bool,
+    pub(super) fold: Option<Fold>,
 }
 
 impl Sieve {
     pub(super) fn new(scan: Arc<Scan>, filter: Arc<Filter>) -> Self {
-        Self { filter, scan, owed: Map::default(), bytes: 0, report: false }
+        Self { filter, fold: Fold::new(&scan), scan, owed: Map::default(), bytes: 0, report: false }
     }
 
     pub(super) fn owes_progress(&self) -> bool {
@@ -100,13 +102,27 @@ impl Sieve {
         self.report = true;
     }
 
-    /// Turns a draft from a log of this `capacity` into the frame's spans and rows.
-    pub(super) fn sift(&mut self, draft: Draft, capacity: u64, frame: &mut Frame) {
+    /// Turns a draft from a log of this `capacity` into the frame's spans and rows. While some feeds are
+    /// `paced`, the subscriber needs to hear how far the others have come.
+    pub(super) fn sift(
+        &mut self,
+        draft: Draft,
+        capacity: u64,
+        paced: bool,
+        frame: &mut Frame,
+    ) -> Result<(), LinkError> {
+        let is_awaited = paced && (self.report || !draft.is_full());
         let Draft { mut spans, rows, bytes } = draft;
         if rows.len() > 0 {
             frame.rows = self.select(rows.finish(), &mut spans);
         }
-        for DraftSpan { feed, mut span, prompt, .. } in spans {
+        if let Some(fold) = &mut self.fold {
+            let taken = fold.take(&mut spans, &mut frame.rows, &mut self.owed);
+            taken.map_err(|error| LinkError::Query(error.to_string()))?;
+            frame.summarised = fold.flush(bytes as u64, capacity, is_awaited);
+        }
+        for DraftSpan { feed, mut span, prompt, tag } in spans {
+            tag.traffic.forward(span.rows);
             if let Some(mut owed) = self.owed.swap_remove(&feed) {
                 if owed.absorb(span) {
                     span = owed;
@@ -127,6 +143,7 @@ impl Sieve {
             frame.spans.extend(self.owed.drain(..));
             (self.bytes, self.report) = (0, false);
         }
+        Ok(())
     }
 
     /// The wanted rows and columns. Each span's count is lowered to match.
@@ -154,7 +171,7 @@ impl Sieve {
         for DraftSpan { span, tag, .. } in spans {
             end += span.rows as u32;
             let kept = rest.partition_point(|&row| row < end);
-            tag.traffic.count(span.rows, kept);
+            tag.traffic.count(span.rows - kept, 0);
             span.rows = kept;
             rest = &rest[span.rows..];
         }

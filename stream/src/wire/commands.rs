@@ -1,7 +1,8 @@
 //! What a subscriber sends on a link.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use streamgrid_engine::Summary;
 use streamgrid_model::{
     Channels, Table, Timestamp, sql,
     wire::{Malformed, decode_id},
@@ -26,6 +27,8 @@ impl Scan {
             latest: self.latest,
             timed: self.timed,
             fenced: self.is_fenced,
+            summary: self.summary.as_ref().map(|summary| summary.encode()).unwrap_or_default(),
+            lateness: self.table.options.lateness.as_nanos().try_into().unwrap_or(u64::MAX),
         }
     }
 
@@ -47,8 +50,11 @@ impl Scan {
         if header.latest && !table.key.iter().chain([&table.time]).all(has) {
             return Err(Malformed("the latest rows cannot be chosen from those columns"));
         }
+        let summary = Summary::decode(&header.summary, table.clone());
+        let remote_lateness = Some(Duration::from_nanos(header.lateness));
         let scan = Self::new(decode_id(&header.subscriber)?, table, filter, projection);
-        Ok(Self { latest: header.latest, timed: header.timed, is_fenced: header.fenced, ..scan })
+        let (latest, timed, is_fenced) = (header.latest, header.timed, header.fenced);
+        Ok(Self { latest, timed, is_fenced, remote_lateness, ..scan }.summarised(summary.as_ref()))
     }
 }
 
@@ -81,6 +87,13 @@ impl From<Commands> for peer::LinkRequest {
         Self {
             header: None,
             close: commands.close,
+            folding: commands.folding,
+            invitations: Vec::from_iter(
+                commands
+                    .invitations
+                    .into_iter()
+                    .map(|(leg, producer)| peer::Invitation { leg, producer: producer.into() }),
+            ),
             floor: commands.floor.map(Timestamp::as_nanos),
             bounds: commands.bounds.into_iter().map(|(leg, at)| (leg, at.into())).collect(),
             open: commands.open.into_iter().map(encode).collect(),
@@ -106,8 +119,11 @@ impl Commands {
                 start: required(open.start)?.into(),
             })
         };
+        let invitation = |it: &peer::Invitation| Ok((it.leg, decode_id(&it.producer)?));
         Ok(Self {
             close: request.close,
+            folding: request.folding,
+            invitations: request.invitations.iter().map(invitation).collect::<Result<_, _>>()?,
             floor: request.floor.map(Timestamp::from_nanos),
             bounds: request.bounds.into_iter().map(|(leg, at)| (leg, at.into())).collect(),
             open: request.open.into_iter().map(decode).collect::<Result<_, _>>()?,

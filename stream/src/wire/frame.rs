@@ -8,8 +8,10 @@ use streamgrid_proto::peer;
 use super::{required, rows::encode_steps};
 use crate::{
     Frame, Mark, Position, Producer, Rows, Scan, Span, SpanKind,
-    frame::{Announcement, FeedId, Refusal},
+    frame::{Announcement, FeedId, Refusal, Summarised},
 };
+
+const MISFIT: Malformed = Malformed("a span's rows do not fit its range");
 
 impl From<Frame> for peer::Frame {
     fn from(frame: Frame) -> Self {
@@ -29,6 +31,7 @@ impl From<Frame> for peer::Frame {
                 .into_iter()
                 .map(|Refusal { leg, gone }| peer::Refusal { leg, gone })
                 .collect(),
+            summarised: frame.summarised.map(Into::into),
             spans: frame.spans.into_iter().map(encode_span).collect(),
             batch: (rows.len() > 0).then(|| (&rows.batch).into()),
             sequences: encode_steps(&rows.sequences),
@@ -82,6 +85,7 @@ impl Frame {
                 .into_iter()
                 .map(|peer::Refusal { leg, gone }| Refusal { leg, gone })
                 .collect(),
+            summarised: frame.summarised.map(|it| Summarised::decode(it, scan)).transpose()?,
             spans,
             rows: Arc::new(rows),
             wanted_floor: frame.wanted_floor.map(Timestamp::from_nanos),
@@ -89,7 +93,9 @@ impl Frame {
     }
 }
 
-fn encode_span((feed, Span { kind, after, through, rows, mark }): (FeedId, Span)) -> peer::Span {
+pub(super) fn encode_span(
+    (feed, Span { kind, after, through, rows, mark }): (FeedId, Span),
+) -> peer::Span {
     let kind = match kind {
         SpanKind::Rows => peer::SpanKind::Rows,
         SpanKind::Lost => peer::SpanKind::Lost,
@@ -115,6 +121,16 @@ fn decode_span(
     rows: &Rows,
     rest: &mut Range<usize>,
 ) -> Result<(FeedId, Span), Malformed> {
+    let (feed, span) = decode_bounds(&span)?;
+    if !rows.fill(span, rest.start) {
+        return Err(MISFIT);
+    }
+    rest.start += span.rows;
+    Ok((feed, span))
+}
+
+/// Reads a span without regard to its rows.
+pub(super) fn decode_bounds(span: &peer::Span) -> Result<(FeedId, Span), Malformed> {
     let through = Position { incarnation: span.incarnation, sequence: span.through };
     let after = Position {
         incarnation: span.after_incarnation.unwrap_or(span.incarnation),
@@ -130,11 +146,7 @@ fn decode_span(
     let reached = span.reached.map_or(Mark::NONE.reached, Timestamp::from_nanos);
     let mark = Mark { reached, quiet: span.quiet };
     let decoded = Span { kind, after, through, rows: span.rows as usize, mark };
-    if !fits || !rows.fill(decoded, rest.start) {
-        return Err(Malformed("a span's rows do not fit its range"));
-    }
-    rest.start += decoded.rows;
-    Ok((span.feed, decoded))
+    if fits { Ok((span.feed, decoded)) } else { Err(MISFIT) }
 }
 
 #[cfg(test)]

@@ -11,16 +11,37 @@ use crate::harness::{Grid, Signal, assert_line};
 /// Each with what it comes to share.
 const QUERIES: [(&str, &str); 11] = [
     (SUMS, "panes"),
-    ("SELECT window_end, host, avg(load) FROM HOP(cpu, ts, '2m', '10m') GROUP BY host, window_end", "panes"),
-    ("SELECT window_end, host, max(load) FROM TUMBLE(cpu, ts, '6m') GROUP BY host, window_end HAVING count(*) > 2", "panes"),
-    ("SELECT host, sum(load) FROM cpu [RANGE 5 MINUTES] GROUP BY host HAVING sum(load) > 10", "state"),
+    (
+        "SELECT window_end, host, avg(load) FROM HOP(cpu, ts, '2m', '10m') GROUP BY host, window_end",
+        "panes",
+    ),
+    (
+        "SELECT window_end, host, max(load) FROM TUMBLE(cpu, ts, '6m') GROUP BY host, window_end HAVING count(*) > 2",
+        "panes",
+    ),
+    (
+        "SELECT host, sum(load) FROM cpu [RANGE 5 MINUTES] GROUP BY host HAVING sum(load) > 10",
+        "state",
+    ),
     ("SELECT sum(load) * 2 AS twice FROM cpu [RANGE 5 MINUTES] GROUP BY host", "state"),
     ("SELECT load FROM cpu [PARTITION BY host ROWS 2]", "state"),
     ("SELECT load + 1 FROM cpu [PARTITION BY host ROWS 2]", "state"),
-    ("SELECT host, window_end, count(*) FROM SESSION(cpu, ts, '3m') GROUP BY host, window_end", "state"),
-    ("SELECT window_end, count(*) AS n FROM SESSION(cpu, ts, '3m') GROUP BY host, window_end", "state"),
-    ("SELECT c.ts, a.level FROM cpu c JOIN alerts a ON c.ts BETWEEN a.ts AND a.ts + INTERVAL '4m'", "state"),
-    ("SELECT c.ts, -a.level FROM cpu c JOIN alerts a ON c.ts BETWEEN a.ts AND a.ts + INTERVAL '4m'", "state"),
+    (
+        "SELECT host, window_end, count(*) FROM SESSION(cpu, ts, '3m') GROUP BY host, window_end",
+        "state",
+    ),
+    (
+        "SELECT window_end, count(*) AS n FROM SESSION(cpu, ts, '3m') GROUP BY host, window_end",
+        "state",
+    ),
+    (
+        "SELECT c.ts, a.level FROM cpu c JOIN alerts a ON c.ts BETWEEN a.ts AND a.ts + INTERVAL '4m'",
+        "state",
+    ),
+    (
+        "SELECT c.ts, -a.level FROM cpu c JOIN alerts a ON c.ts BETWEEN a.ts AND a.ts + INTERVAL '4m'",
+        "state",
+    ),
 ];
 
 /// Producers on two nodes, which publish when they are told to.
@@ -31,9 +52,15 @@ struct Load {
 
 impl Load {
     fn start(first: &Server, second: &Server) -> Self {
-        let agents = [(first, "cpu", "load", "a"), (second, "cpu", "load", "b"), (first, "alerts", "level", "a")];
+        let agents = [
+            (first, "cpu", "load", "a"),
+            (second, "cpu", "load", "b"),
+            (first, "alerts", "level", "a"),
+        ];
         let agents = agents.map(|(node, table, column, host)| agent(node, table, column, host));
-        eventually(|| equal(first.topology().publishers.iter().filter(|it| it.kind == "producer").count(), 3));
+        eventually(|| {
+            equal(first.topology().publishers.iter().filter(|it| it.kind == "producer").count(), 3)
+        });
         Self { agents, next: 0 }
     }
 
@@ -61,7 +88,8 @@ fn analysis(node: &Server, sql: &str) -> String {
 /// Whether all the subscriptions to a query run on shared `what`.
 fn is_sharing(node: &Server, sql: &str, what: &str) -> Result<(), String> {
     let text = analysis(node, sql);
-    let all = text.matches(&format!("runs on shared {what}")).count() == text.matches("running as").count();
+    let all = text.matches(&format!("runs on shared {what}")).count()
+        == text.matches("running as").count();
     if all { Ok(()) } else { Err(text) }
 }
 
@@ -139,8 +167,16 @@ fn a_late_comer_gets_no_rows_from_before_its_start_and_a_token_fits_any_node() {
         let last = load.go_on();
         let end = alone(n1, sql, last);
         let end = &end[end.len() - 8..];
-        eventually(|| equal(lines(&twin.stdout()).ends_with(end) && lines(&twin.stdout()).len() > before.len() + 8, true));
-        eventually(|| equal([before.clone(), lines(&resumed.stdout())].concat(), lines(&twin.stdout())));
+        eventually(|| {
+            equal(
+                lines(&twin.stdout()).ends_with(end)
+                    && lines(&twin.stdout()).len() > before.len() + 8,
+                true,
+            )
+        });
+        eventually(|| {
+            equal([before.clone(), lines(&resumed.stdout())].concat(), lines(&twin.stdout()))
+        });
         assert_eq!(resumed.notices(), [""; 0]);
     }
 }
@@ -150,7 +186,8 @@ fn a_failure_in_one_branch_ends_no_other_and_one_in_the_trunk_reaches_each() {
     let node = Server::up();
     node.sql(CPU);
     let query = |list| format!("SELECT {list} FROM cpu [RANGE 5 MINUTES] GROUP BY host");
-    let [sound, brittle] = ["sum(load)", "100 / sum(load)"].map(|it| follow(&node, &query(it), "now"));
+    let [sound, brittle] =
+        ["sum(load)", "100 / sum(load)"].map(|it| follow(&node, &query(it), "now"));
     eventually(|| is_sharing(&node, &query("sum(load)"), "state"));
     eventually(|| is_sharing(&node, &query("100 / sum(load)"), "state"));
     let a = agent(&node, "cpu", "load", "a");
@@ -170,7 +207,9 @@ async fn a_branch_that_falls_behind_holds_up_no_other_and_loses_nothing() {
     let open = async || Client::connect(&node.address).await.unwrap().subscribe(sql).await.unwrap();
     let (mut fast, mut slow) = (open().await, open().await);
     eventually(|| is_sharing(&node, sql, "state"));
-    let read = async |subscription: &mut streamgrid_client::Subscription, rows: &mut Vec<String>, count| {
+    let read = async |subscription: &mut streamgrid_client::Subscription,
+                      rows: &mut Vec<String>,
+                      count| {
         while rows.len() < count {
             let Ok(Some(Event::Rows(more))) = subscription.next().await else { panic!() };
             rows.extend(more.iter().map(|row| format!("{:?}{:?}", row.get(0), row.get(1))));
@@ -196,7 +235,8 @@ fn analysis_runs_a_query_that_nobody_has_subscribed_to() {
     let node = Server::up();
     node.sql(CPU);
     store(&node, "a", &[(1, 1), (2, 2), (11, 4)]);
-    let args = ["explain", "--analyze", SUMS, "--from", "earliest", "--seconds", "1", "--format", "json"];
+    let args =
+        ["explain", "--analyze", SUMS, "--from", "earliest", "--seconds", "1", "--format", "json"];
     eventually(|| {
         let running = &node.client(&args).exits(0).json::<serde_json::Value>()["running"][0];
         equal(running["results"].as_u64(), Some(1))?;

@@ -42,10 +42,16 @@ impl Windows {
                 format!("HOP(t, ts, INTERVAL '{slide} seconds', INTERVAL '{size} seconds')")
             }
         };
+        // Sources compute only what cannot fail, so they send rows for the first and partials for the second.
+        let digit = if self.slide == 1 {
+            format!("CAST(pow({BASE}, id % {BLOCK}) AS BIGINT)")
+        } else {
+            let arms = (0..BLOCK as u32).map(|it| format!("WHEN {it} THEN {} ", BASE.pow(it)));
+            format!("CASE id % {BLOCK} {}END", String::from_iter(arms))
+        };
         format!(
-            "SELECT window_end, id - id % {BLOCK} AS block, count(*) AS n, \
-             sum(CAST(pow({BASE}, id % {BLOCK}) AS BIGINT)) AS digits \
-             FROM {from} WHERE {} GROUP BY window_end, id - id % {BLOCK}",
+            "SELECT window_end, id / {BLOCK} * {BLOCK} AS block, count(*) AS n, sum({digit}) AS digits \
+             FROM {from} WHERE {} GROUP BY window_end, id / {BLOCK}",
             query.filter()
         )
     }

@@ -84,14 +84,16 @@ impl Member {
     pub(in crate::continuous) fn join(query: &Compiled, grid: &dyn Directory) -> Option<Self> {
         let (program, sources) = (&query.program, query.program.sources());
         let trunks = grid.trunks().filter(|_| query.techniques.shared_state)?;
-        let key = program.trunk_key().filter(|_| program.is_standing() && !program.may_degrade())?;
+        let key =
+            program.trunk_key().filter(|_| program.is_standing() && !program.may_degrade())?;
         let reach =
             program.reaches().into_iter().try_fold(Duration::ZERO, |all, it| Some(it?.max(all)))?;
         let limit = sources.iter().map(|it| it.table.options.retention / 2).min()?;
         if reach > limit || sources.iter().any(|it| it.begin != Begin::Start) {
             return None;
         }
-        let panes = program.panes_key().filter(|_| !program.can_change());
+        let panes =
+            program.panes_key().filter(|_| !program.can_change() && program.follows_panes());
         let panes = panes.map(|key| trunks.join(key, program.summary().cloned()));
         Some(Self {
             query: query.clone(),

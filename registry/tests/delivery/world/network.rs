@@ -1,10 +1,13 @@
 //! The passing of messages and of time.
 
+use std::time::Duration;
+
 use rand::RngExt;
 use streamgrid_stream::*;
 use uuid::Uuid;
 
 use super::{World, node};
+use crate::partials;
 
 /// How long producers are silent, as the grid settles, before they are quiet.
 const IDLE_TICKS: usize = 100;
@@ -33,6 +36,8 @@ impl World {
                     .into_iter()
                     .for_each(|id| self.declare_quiet(id));
             }
+            let links = self.subscribers.values_mut().flat_map(|it| it.links.values_mut());
+            links.filter_map(|link| link.reader.as_mut()).for_each(Reader::flush);
             self.run(1);
             let mut heard = self.consumers.values().filter_map(|consumer| consumer.heard.as_ref());
             let paced = heard.any(|heard| !heard.time.has_read_backlog(0));
@@ -51,6 +56,15 @@ impl World {
             self.seed,
             restless.map(|subscriber| &subscriber.merge)
         );
+    }
+
+    pub(crate) fn wait(&mut self, milliseconds: u64) {
+        self.now = self.now.saturating_add(Duration::from_millis(milliseconds));
+    }
+
+    pub(crate) fn watermark(&mut self, consumer: Uuid) -> Option<i64> {
+        let heard = self.consumers.get_mut(&consumer)?.heard.as_mut()?;
+        Some(heard.time.poll(self.now)?.as_nanos())
     }
 
     pub(crate) fn run(&mut self, ticks: usize) {
@@ -124,6 +138,12 @@ impl World {
                 (0..batch.len())
                     .map(|row| batch.columns()[0].get(row).to_string().parse::<usize>().unwrap()),
             );
+            if let Some(program) = &consumer.program {
+                consumer
+                    .rows
+                    .extend(release.partials.iter().flat_map(|it| partials::ids(program, it)));
+                consumer.rows.sort_unstable();
+            }
             consumer.notices.extend(release.notices.into_iter().map(|(_, notice)| notice));
             consumer.opened_at =
                 consumer.opened_at.or(standing.open.then_some(self.published.len()));
