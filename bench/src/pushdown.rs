@@ -94,7 +94,7 @@ async fn check(subscription: &mut Subscription, minute: u64) -> Result<()> {
             let mean = loads.sum::<f64>() / (60 * PRODUCERS / SITES) as f64;
             let start = Timestamp::from_nanos(60 * minute.cast_signed() * SECOND);
             let wanted = [start.into(), site.cast_signed().into(), mean.into()];
-            ensure!(row.values().eq(wanted), "expected {wanted:?}, received {row:?}");
+            ensure!(row.values().eq(wanted.clone()), "expected {wanted:?}, received {row:?}");
             site += 1;
         }
     }

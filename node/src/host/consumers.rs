@@ -154,7 +154,8 @@ impl Host {
 
     /// Runs the scans of a graph that several subscriptions share. Only admins see it.
     pub(super) fn host_trunk(self: Arc<Self>, taps: Vec<Tap>) -> Result<Box<dyn Send>, Status> {
-        let seats = self.seat(&self.seats.subscriptions, taps.len(), MAX_SCANS, "subscriptions")?;
+        let seats =
+            self.seat(&self.seats.subscriptions, taps.len(), self.seats.scans, "subscriptions")?;
         let name = made_up_name("trunk", new_id());
         let delivery = Delivery::new(name.clone(), "(shared by several subscriptions)", None);
         let mut hosted =

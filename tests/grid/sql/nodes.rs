@@ -19,7 +19,9 @@ const UNTIL: &str = "2025-01-01";
 const AFTER: &str = "2025-01-02";
 
 pub(super) fn check(suite: &Suite) {
-    check_on(suite, &[Server::start(&["up", "--memory"])]);
+    // The grid below has every technique on.
+    let plain = ["--scheduler", "fifo", "--disable", "grouped-filters,eddies"];
+    check_on(suite, &[Server::start(&[&["up", "--memory"], &plain[..]].concat())]);
 
     let first = Server::start(&["up", "--memory", "--name", "n0"]);
     let join =

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use streamgrid_engine::{Graph, Mode, Program, Refusal};
+use streamgrid_engine::{Mode, Program, Refusal};
 use streamgrid_model::{Table, plan, sql};
 use uuid::Uuid;
 
@@ -120,11 +120,11 @@ impl Shape {
 
 /// Asks a graph without rows how far back it would have to read again.
 fn forgetful(program: &Program) -> BTreeSet<String> {
-    let mut graph = Graph::new(program, usize::MAX);
-    while graph.advance(0) == Ok(true) {}
-    let sources = program.sources().iter().enumerate().filter(|(index, source)| {
-        let reach = graph.needs_since(*index).min(0).unsigned_abs();
-        Duration::from_nanos(reach.saturating_add(1)) >= source.table.options.retention
+    let sources = program.sources().iter().zip(program.reaches());
+    let sources = sources.filter(|(source, reach)| {
+        let retention = source.table.options.retention;
+        retention < Duration::MAX
+            && reach.is_none_or(|it| it + Duration::from_nanos(1) >= retention)
     });
-    sources.map(|(_, source)| source.table.name.clone()).collect()
+    sources.map(|(source, _)| source.table.name.clone()).collect()
 }
