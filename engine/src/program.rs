@@ -176,8 +176,8 @@ impl Program {
     }
 
     fn compile(query: &Query, mode: Mode, routing: Routing) -> Result<Self, Refusal> {
-        let (plan, mut compiler) = (optimise::plan(query, mode), Compiler::default());
-        compiler.routing = routing;
+        let plan = optimise::plan(query, mode);
+        let mut compiler = Compiler::new(query, &plan, routing);
         let joint = if mode == Mode::Continuous { compiler.trunk(&plan)? } else { None };
         let result = compiler.query(query, &plan, mode)?;
         let Compiler { steps, scans, sources, hint, inlet, .. } = compiler;

@@ -50,10 +50,13 @@ pub(super) struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
+    /// For a query whose plan has been optimised to `root`.
+    pub(super) fn new(query: &Query, root: &'a Plan, routing: Routing) -> Self {
+        Self { root: Some(root), relief: query.relief, routing, ..Self::default() }
+    }
+
     /// The result of a query, whose plan has been optimised to `plan`.
     pub(super) fn query(&mut self, query: &Query, plan: &'a Plan, mode: Mode) -> Compiled {
-        self.root = Some(plan);
-        self.relief = query.relief;
         let mut edge = self.plan(plan, Reading { mode, begin: Begin::Start })?;
         let count = |rows: u64| usize::try_from(rows).unwrap_or(usize::MAX);
         let limit =

@@ -24,8 +24,8 @@ const QUERIES: [(&str, &str); 11] = [
         "state",
     ),
     ("SELECT sum(load) * 2 AS twice FROM cpu [RANGE 5 MINUTES] GROUP BY host", "state"),
-    ("SELECT load FROM cpu [PARTITION BY host ROWS 2]", "state"),
-    ("SELECT load + 1 FROM cpu [PARTITION BY host ROWS 2]", "state"),
+    ("SELECT sum(load) FROM cpu [PARTITION BY host ROWS 2] GROUP BY host", "state"),
+    ("SELECT sum(load) + 1 FROM cpu [PARTITION BY host ROWS 2] GROUP BY host", "state"),
     (
         "SELECT host, window_end, count(*) FROM SESSION(cpu, ts, '3m') GROUP BY host, window_end",
         "state",
@@ -156,7 +156,9 @@ fn a_late_comer_gets_no_rows_from_before_its_start_and_a_token_fits_any_node() {
         let options = ["--resume", file.to_str().unwrap()];
         let [mut late, mut twin] = [start(n3, sql, &options), start(n2, sql, &[])];
         let _kin = follow(n3, &sql.replace("'10m'", "'6m'").replace("> 10", "> 11"), "earliest");
-        [&mut late, &mut twin].map(|it| it.await_stderr(&["subscribed"]));
+        for it in [&mut late, &mut twin] {
+            it.await_stderr(&["subscribed"]);
+        }
         eventually(|| is_sharing(n3, sql, what).inspect_err(|_| _ = load.go_on()));
         load.go_on();
         eventually(|| equal(lines(&late.stdout()).len() > 8, true));

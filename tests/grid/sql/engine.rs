@@ -44,6 +44,8 @@ pub(super) fn check(suite: &Suite) {
             if is_continuous(case) {
                 let results = run(suite, &case.sql, Mode::Continuous, rows, techniques, way);
                 check_continuous(suite, case, &results).map_err(|it| format!("{how}: {it}"))?;
+                // An error comes with the graph, which differs.
+                let results = results.ok();
                 if *first.get_or_insert_with(|| results.clone()) != results {
                     return Err(format!("{how}, the results or their order are not as by 1"));
                 }
