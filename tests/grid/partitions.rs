@@ -83,6 +83,9 @@ fn the_output_is_a_single_nodes_through_a_join_a_pause_and_a_loss() {
     let analysis = n4.client(&["explain", "--analyze", HOURLY]).exits(0).stdout;
     assert_line(&analysis, &["partitions", "of 4 reads", "a standby on n", "moves 1"]);
     assert_line(&analysis, &["key_hash(host) % 4"]);
+    let counted = n1.client(&["producer", "list", "--counters", "--format", "csv"]).exits(0).stdout;
+    assert_line(&counted, &["split/0", ",open,"]);
+    n1.client(&["status"]).exits(0);
 
     n4.stop(Signal::TERM);
     sample(&sampler, 10..14);

@@ -76,7 +76,9 @@ fn of_producers(producers: &Producers) -> impl Iterator<Item = peer::Tally> {
 }
 
 fn of_partition(replica: &Replica) -> peer::Tally {
-    let (log, health) = (of_log(replica.log().lock().tally(None)), of_health(replica.health()));
+    // Two statements, since `health` locks the log too.
+    let log = of_log(replica.log().lock().tally(None));
+    let health = of_health(replica.health());
     peer::Tally {
         id: replica.producer().id.into(),
         counters: Some(v1::Counters { received: log.rows, agents: 1, ..log }),
