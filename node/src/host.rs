@@ -236,7 +236,11 @@ impl Host {
         while calm < 2 {
             sleep(DRAIN_POLL).await;
             let logs = self.state.lock().logs();
-            calm = if logs.iter().all(|log| log.lock().is_read()) { calm + 1 } else { 0 };
+            calm = if logs.iter().filter(|log| !log.lock().drain()).count() == 0 {
+                calm + 1
+            } else {
+                0
+            };
         }
     }
 

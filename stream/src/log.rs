@@ -72,6 +72,8 @@ pub struct Log {
     /// Every producer of this node that was born up to this revision has had its track.
     revision: u64,
     closed: bool,
+    /// Its node is stopping, so readers hold nothing back.
+    pub(crate) is_draining: bool,
     /// The track of each chunk, oldest first.
     order: VecDeque<Uuid>,
     /// Tracks that have ended or are dormant, and since when.
@@ -95,6 +97,7 @@ impl Log {
             unreported: 0,
             revision: 0,
             closed: false,
+            is_draining: false,
             order: VecDeque::new(),
             tombstones: VecDeque::new(),
             directory: None,
@@ -288,9 +291,12 @@ impl Log {
         self.closed
     }
 
-    /// Whether every reader has been given all the rows that it wants.
-    pub fn is_read(&self) -> bool {
-        self.inboxes.values().all(Inbox::is_empty)
+    /// Has readers send the partials that they hold, now and from now on. Returns whether every reader
+    /// has sent all the rows that it wants.
+    pub fn drain(&mut self) -> bool {
+        self.is_draining = true;
+        self.inboxes.values_mut().filter(|inbox| inbox.holds_partials).for_each(Inbox::wake);
+        self.inboxes.values().all(|inbox| inbox.is_empty() && !inbox.holds_partials)
     }
 
     /// The memory that its rows take.

@@ -149,7 +149,8 @@ impl Reader {
     /// Ready when [`Self::read`] has work to do.
     pub fn poll_ready(&mut self, context: &Context<'_>) -> Poll<()> {
         let mut log = self.log.lock();
-        if log.is_closed() || !self.frame.is_empty() || !log.inboxes[&self.id].is_empty() {
+        let must_send = !self.frame.is_empty() || log.is_draining && self.is_holding();
+        if log.is_closed() || must_send || !log.inboxes[&self.id].is_empty() {
             return Poll::Ready(());
         }
         log.inboxes[&self.id].waker = Some(context.waker().clone());
@@ -164,7 +165,10 @@ impl Reader {
     /// The next frame, unless all that was waiting has been filtered out.
     pub fn read(&mut self) -> Result<Option<Frame>, LinkError> {
         let (log, mut draft) = (self.log.clone(), Draft::default());
-        let capacity = log.lock().capacity();
+        let (capacity, is_draining) = {
+            let log = log.lock();
+            (log.capacity(), log.is_draining)
+        };
         self.setting.pace = self.pacer.pace(self.feeds.len());
         // Partials with rows of a closed leg are discarded, so no more must be mixed with them.
         if !self.must_flush() {
@@ -176,7 +180,13 @@ impl Reader {
             }
         }
         let mut frame = std::mem::take(&mut self.frame);
+        if is_draining {
+            self.flush();
+        }
         self.sieve.sift(draft, capacity, self.pacer.is_waiting(), &mut frame)?;
+        if self.sieve.fold.is_some() {
+            log.lock().inboxes[&self.id].holds_partials = self.is_holding();
+        }
         Ok((!frame.is_empty()).then_some(frame))
     }
 

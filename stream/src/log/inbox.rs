@@ -37,6 +37,8 @@ pub(crate) struct Inbox {
     pub(super) subscriber: Uuid,
     /// The reader has rows to fetch from the disk.
     pub(crate) cold: bool,
+    /// The reader has taken rows that it has yet to send.
+    pub(crate) holds_partials: bool,
     /// Tracks that began since the reader last looked.
     pub(crate) fresh: Vec<Uuid>,
     pub(crate) waker: Option<Waker>,

@@ -92,3 +92,22 @@ fn a_resumed_query_reads_rows_and_then_partials_and_a_node_can_do_without() {
     await_totals(&plain, 0..window);
     assert_eq!(summarised(&n3), None);
 }
+
+#[test]
+fn a_source_that_stops_sends_the_partials_that_it_holds() {
+    let Grid { nodes: [n1, mut n2, n3], registry: _registry } = Grid::start(CPU);
+    let mut consumer = follow(&n3, TOTALS, "earliest");
+    consumer.await_stderr(&["subscribed"]);
+    let leaving = ["a", "b"].map(|host| agent(&n2, "cpu", "load", host));
+    // The first rows are sent at once.
+    for (minutes, stored) in [(0..1, 20), (1..10, 200)] {
+        send_minutes(&leaving, minutes);
+        await_stored(&n1, "cpu", stored);
+    }
+    let staying = [agent(&n1, "cpu", "load", "c")];
+    send_minutes(&staying, 0..15);
+    await_stored(&n1, "cpu", 350);
+    n2.stop(Signal::TERM);
+    n1.client(&["producer", "remove", "--node", "n2"]).exits(0);
+    await_totals(&consumer, 0..1);
+}
