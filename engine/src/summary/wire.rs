@@ -16,6 +16,11 @@ const TYPES: [DataType; 5] =
 const MAX_WIDTH: usize = 64;
 
 impl Summary {
+    /// Whether it is narrow enough for another node to compute it.
+    pub fn can_travel(&self) -> bool {
+        self.keys.len() + self.measures.len() <= MAX_WIDTH
+    }
+
     /// For another node, with its expressions as SQL.
     pub fn encode(&self) -> Vec<u8> {
         let put = |bytes: &mut Vec<u8>, operands: &[Operand]| {
@@ -40,7 +45,7 @@ impl Summary {
     /// `None` if this node cannot compute it on that table, or will not.
     pub fn decode(mut bytes: &[u8], table: Arc<Table>) -> Option<Self> {
         let bytes = &mut bytes;
-        let mut room = 2 * MAX_WIDTH;
+        let (mut room, mut measured) = (2 * MAX_WIDTH, MAX_WIDTH);
         let mut operand = |bytes: &mut &[u8]| {
             room = room.checked_sub(1)?;
             let data_type = *TYPES.get(take_unsigned::<usize>(bytes)?)?;
@@ -50,14 +55,12 @@ impl Summary {
         };
         let (pane, keys) = (take_signed(bytes)?, take_list(bytes, &mut operand)?);
         let measures = take_list(bytes, |bytes| {
+            measured = measured.checked_sub(1)?;
             let state = take_unsigned(bytes)?;
             let argument = take_list(bytes, &mut operand)?.pop();
             Some(Measure { state, argument, filter: take_list(bytes, &mut operand)?.pop() })
         })?;
-        if !bytes.is_empty() || keys.len() + measures.len() > MAX_WIDTH {
-            return None;
-        }
-        Self::new(table, pane, keys, measures)
+        Self::new(table, pane, keys, measures).filter(|it| bytes.is_empty() && it.can_travel())
     }
 }
 

@@ -158,6 +158,13 @@ impl Seat {
         if let Err(union) = state.for_all() {
             offers.push(Offer { way: state.way(union.as_ref()), trunk: None });
         }
+        // Sharing must not cost it its partials.
+        let travels = |summary: Option<&Summary>| summary.is_none_or(Summary::can_travel);
+        if travels(self.demand.as_ref()) {
+            let union = state.union();
+            offers
+                .retain(|it| travels(it.trunk.as_ref().map_or(union.as_ref(), |it| it.summary())));
+        }
         offers
     }
 
