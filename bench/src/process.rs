@@ -50,7 +50,7 @@ impl Server {
         command
             .args(args)
             .args(["--listen", "127.0.0.1:0"])
-            .env("RUST_LOG", "error")
+            .env("RUST_LOG", "error,audit=off")
             .stdout(Stdio::piped());
         Self::start(&mut command, scratch()?, |child| child.stdout.take(), "listening on ")
     }

@@ -9,6 +9,7 @@
 //! taken back all changes are gone through in the order of their instants.
 
 mod costs;
+mod directory;
 mod modules;
 mod results;
 mod router;

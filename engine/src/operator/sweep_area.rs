@@ -3,51 +3,32 @@
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
-    hash::Hash,
     ops::RangeInclusive,
 };
 
 use super::Map;
 use crate::row::{self, Row};
 
-/// What an area keeps of a row: the row itself, or a SteM's number for it.
-pub(crate) trait Content: Default + Hash + Ord {
-    fn footprint(&self) -> usize;
-}
-
-impl Content for Row {
-    fn footprint(&self) -> usize {
-        row::footprint(self)
-    }
-}
-
-impl Content for u32 {
-    fn footprint(&self) -> usize {
-        8
-    }
-}
-
 /// A row as a join keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Element<T = Row> {
+pub(crate) struct Element {
     /// What must be equal in its partners.
     pub(crate) key: Row,
     /// The ordinal of the value that its partners' must be near.
     pub(crate) position: i64,
-    pub(crate) row: T,
+    pub(crate) row: Row,
     /// From when it is valid, where that is not known from the order of changes.
     pub(crate) since: i64,
 }
 
-impl<T: Content> Element<T> {
-    /// One that no other with this key and position comes before.
-    fn first(key: &[u8], position: i64) -> Self {
-        Self { key: Row::from_slice(key), position, row: T::default(), since: i64::MIN }
-    }
-
+impl Element {
     pub(crate) fn footprint(&self) -> usize {
-        row::footprint(&self.key) + self.row.footprint() + 16 + size_of::<Tally>()
+        row::footprint(&self.key) + footprint(&self.row)
     }
+}
+
+fn footprint(row: &[u8]) -> usize {
+    row::footprint(row) + 16 + size_of::<Tally>()
 }
 
 /// What is known of equal elements.
@@ -58,143 +39,138 @@ pub(crate) struct Tally {
     pub(crate) partners: u64,
 }
 
-/// What a key costs in a hash area beside its rows.
-const BUCKET: usize = 192;
+/// What a key costs beside its rows.
+const HASHED_BUCKET: usize = 192;
+const SORTED_BUCKET: usize = 800;
 
-pub(crate) struct SweepArea<T = Row> {
-    index: Index<T>,
+/// Rows are found by key first, so that a search among them compares only numbers.
+pub(crate) struct SweepArea {
+    is_sorted: bool,
+    buckets: Map<Row, Bucket>,
     bytes: usize,
 }
 
-enum Index<T> {
-    Hash(Map<Row, Map<(T, i64), Tally>>),
-    Sorted(BTreeMap<Element<T>, Tally>),
+/// The rows of one key, each with its `since`.
+enum Bucket {
+    Hashed(Map<(Row, i64), Tally>),
+    /// By position.
+    Sorted(BTreeMap<(i64, Row, i64), Tally>),
 }
 
-impl<T: Content> SweepArea<T> {
-    /// An area that finds rows by key, and if it `is_sorted` by position too.
-    pub(crate) fn new(is_sorted: bool) -> Self {
-        let index =
-            if is_sorted { Index::Sorted(BTreeMap::new()) } else { Index::Hash(Map::default()) };
-        Self { index, bytes: 0 }
+impl Bucket {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Hashed(rows) => rows.is_empty(),
+            Self::Sorted(rows) => rows.is_empty(),
+        }
     }
 
-    pub(crate) fn insert(&mut self, element: Element<T>, partners: u64) {
-        let footprint = element.footprint();
-        let tally = match &mut self.index {
-            Index::Sorted(elements) => elements.entry(element).or_default(),
-            Index::Hash(buckets) => {
-                let bucket = buckets.entry(element.key).or_default();
-                self.bytes += if bucket.is_empty() { BUCKET } else { 0 };
-                bucket.entry((element.row, element.since)).or_default()
+    /// Its rows, without their order.
+    fn into_rows(self) -> Vec<(Row, Tally)> {
+        match self {
+            Self::Hashed(rows) => rows.into_iter().map(|((row, _), tally)| (row, tally)).collect(),
+            Self::Sorted(rows) => {
+                rows.into_iter().map(|((_, row, _), tally)| (row, tally)).collect()
             }
+        }
+    }
+}
+
+impl SweepArea {
+    /// An area that finds rows by key, and if it `is_sorted` by position too.
+    pub(crate) fn new(is_sorted: bool) -> Self {
+        Self { is_sorted, buckets: Map::default(), bytes: 0 }
+    }
+
+    fn overhead(&self, key: &[u8]) -> usize {
+        row::footprint(key) + if self.is_sorted { SORTED_BUCKET } else { HASHED_BUCKET }
+    }
+
+    pub(crate) fn insert(&mut self, Element { key, position, row, since }: Element, partners: u64) {
+        let (footprint, overhead) = (footprint(&row), self.overhead(&key));
+        let bucket = self.buckets.entry(key).or_insert_with(|| {
+            self.bytes += overhead;
+            if self.is_sorted {
+                Bucket::Sorted(BTreeMap::new())
+            } else {
+                Bucket::Hashed(Map::default())
+            }
+        });
+        let tally = match bucket {
+            Bucket::Hashed(rows) => rows.entry((row, since)).or_default(),
+            Bucket::Sorted(rows) => rows.entry((position, row, since)).or_default(),
         };
         self.bytes += if tally.copies == 0 { footprint } else { 0 };
         *tally = Tally { copies: tally.copies + 1, partners };
     }
 
     /// Takes out one copy, and tells how many partners it had.
-    pub(crate) fn remove(&mut self, element: Element<T>) -> Option<u64> {
-        let footprint = element.footprint();
+    pub(crate) fn remove(&mut self, Element { key, position, row, since }: Element) -> Option<u64> {
+        let footprint = footprint(&row);
         let take_one = |tally: &mut Tally| {
             tally.copies -= 1;
             *tally
         };
-        let left = match &mut self.index {
-            Index::Sorted(elements) => {
-                let Entry::Occupied(mut entry) = elements.entry(element) else { return None };
+        let (place, _, bucket) = self.buckets.get_full_mut(&key)?;
+        let left = match bucket {
+            Bucket::Sorted(rows) => {
+                let Entry::Occupied(mut entry) = rows.entry((position, row, since)) else {
+                    return None;
+                };
                 let left = take_one(entry.get_mut());
                 if left.copies == 0 {
                     entry.remove();
                 }
                 left
             }
-            Index::Hash(buckets) => {
-                let (place, _, bucket) = buckets.get_full_mut(&element.key)?;
-                let (index, _, tally) = bucket.get_full_mut(&(element.row, element.since))?;
+            Bucket::Hashed(rows) => {
+                let (index, _, tally) = rows.get_full_mut(&(row, since))?;
                 let left = take_one(tally);
                 if left.copies == 0 {
-                    bucket.swap_remove_index(index);
-                }
-                if bucket.is_empty() {
-                    buckets.swap_remove_index(place);
-                    self.bytes -= BUCKET;
+                    rows.swap_remove_index(index);
                 }
                 left
             }
         };
+        if bucket.is_empty() {
+            self.buckets.swap_remove_index(place);
+            self.bytes -= self.overhead(&key);
+        }
         self.bytes -= if left.copies == 0 { footprint } else { 0 };
         Some(left.partners)
-    }
-
-    /// Visits each row with this key, and in a sorted area with one of these positions.
-    pub(crate) fn find<E>(
-        &self,
-        key: &[u8],
-        positions: &RangeInclusive<i64>,
-        mut visit: impl FnMut(&T) -> Result<(), E>,
-    ) -> Result<(), E> {
-        match &self.index {
-            Index::Hash(buckets) => {
-                buckets.get(key).into_iter().flatten().try_for_each(|((row, _), _)| visit(row))
-            }
-            Index::Sorted(elements) => {
-                let first = Element::first(key, *positions.start());
-                elements
-                    .range(&first..)
-                    .take_while(|(it, _)| it.key == first.key && it.position <= *positions.end())
-                    .try_for_each(|(it, _)| visit(&it.row))
-            }
-        }
     }
 
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
-}
 
-impl SweepArea {
-    /// Like [`Self::find`], with each row's `since` and tally. While the area is unchanged, the order is
-    /// the same.
+    /// Visits each row with this key, and in a sorted area with one of these positions, with its `since`
+    /// and its tally. While the area is unchanged, the order is the same.
     pub(crate) fn query<E>(
         &mut self,
         key: &[u8],
         positions: &RangeInclusive<i64>,
         mut visit: impl FnMut(&[u8], i64, &mut Tally) -> Result<(), E>,
     ) -> Result<(), E> {
-        match &mut self.index {
-            Index::Hash(buckets) => buckets
-                .get_mut(key)
-                .into_iter()
-                .flatten()
-                .try_for_each(|((row, since), tally)| visit(row, *since, tally)),
-            Index::Sorted(elements) => {
-                let first = Element::first(key, *positions.start());
-                elements
-                    .range_mut(&first..)
-                    .take_while(|(it, _)| it.key == first.key && it.position <= *positions.end())
-                    .try_for_each(|(it, tally)| visit(&it.row, it.since, tally))
+        match self.buckets.get_mut(key) {
+            None => Ok(()),
+            Some(Bucket::Hashed(rows)) => {
+                rows.iter_mut().try_for_each(|((row, since), tally)| visit(row, *since, tally))
             }
+            Some(Bucket::Sorted(rows)) => rows
+                .range_mut((*positions.start(), Row::new(), i64::MIN)..)
+                .take_while(|((position, ..), _)| position <= positions.end())
+                .try_for_each(|((_, row, since), tally)| visit(row, *since, tally)),
         }
     }
 
     /// Drops the rows whose key is not `wanted`.
     pub(crate) fn retain(&mut self, wanted: impl Fn(&[u8]) -> bool) {
-        match &mut self.index {
-            Index::Hash(buckets) => {
-                for (key, bucket) in buckets.extract_if(.., |key, _| !wanted(key)) {
-                    let element =
-                        |(row, since)| Element { key: key.clone(), position: 0, row, since };
-                    let rows = bucket.into_keys().map(|it| element(it).footprint());
-                    self.bytes -= BUCKET + rows.sum::<usize>();
-                }
-                buckets.shrink_to_fit();
-            }
-            Index::Sorted(elements) => {
-                let dropped = elements.extract_if(.., |element, _| !wanted(&element.key));
-                self.bytes -= dropped.map(|(element, _)| element.footprint()).sum::<usize>();
-            }
+        for (key, bucket) in Vec::from_iter(self.buckets.extract_if(.., |key, _| !wanted(key))) {
+            let rows = bucket.into_rows().into_iter().map(|(row, _)| footprint(&row));
+            self.bytes -= self.overhead(&key) + rows.sum::<usize>();
         }
+        self.buckets.shrink_to_fit();
     }
 
     /// Empties the area, and visits what it held.
@@ -203,14 +179,7 @@ impl SweepArea {
         mut visit: impl FnMut(&[u8], Tally) -> Result<(), E>,
     ) -> Result<(), E> {
         self.bytes = 0;
-        match &mut self.index {
-            Index::Hash(buckets) => std::mem::take(buckets)
-                .into_values()
-                .flatten()
-                .try_for_each(|((row, _), tally)| visit(&row, tally)),
-            Index::Sorted(elements) => std::mem::take(elements)
-                .into_iter()
-                .try_for_each(|(it, tally)| visit(&it.row, tally)),
-        }
+        let mut rows = std::mem::take(&mut self.buckets).into_values().flat_map(Bucket::into_rows);
+        rows.try_for_each(|(row, tally)| visit(&row, tally))
     }
 }

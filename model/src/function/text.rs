@@ -105,10 +105,16 @@ pub(super) fn check_length(bytes: usize, arguments: &[Value<'_>]) -> Result<(), 
 
 /// One character for each, so that `_` in an `ILIKE` pattern still stands for one.
 pub(crate) fn to_lower(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
     text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
 }
 
 fn to_upper(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_uppercase();
+    }
     let upper = |c: char| match c.to_uppercase() {
         _ if c == 'ß' => 'ẞ',
         mut one if one.len() == 1 => one.next().unwrap_or(c),

@@ -6,7 +6,8 @@ use streamgrid_model::{DataType, Expr};
 
 use super::{
     End, Link, MAX_INPUTS, Shape,
-    stem::{Entry, Slot, SteM},
+    directory::Entry,
+    stem::{Slot, SteM},
 };
 use crate::{
     Failure,

@@ -1,17 +1,18 @@
 //! State modules: the rows of one input, with an index for each way in which others look for them.
 
-use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
+use std::{cmp::Reverse, collections::BinaryHeap, hash::BuildHasher, ops::RangeInclusive};
 
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use streamgrid_model::Batch;
 
-use super::Input;
+use super::{
+    Input,
+    directory::{Directory, Entry},
+};
 use crate::{
     aggregate::ordinal,
-    operator::{
-        Deadline, Map,
-        join::Keep,
-        sweep_area::{Element, SweepArea},
-    },
+    operator::{Deadline, join::Keep},
     row::{self, Row},
 };
 
@@ -24,13 +25,8 @@ pub(super) struct Kept {
     /// From when it is valid, where that is not known from the order of changes.
     pub(super) since: i64,
     pub(super) copies: u64,
-}
-
-/// A row as one index sees it.
-#[derive(Clone, Default)]
-pub(super) struct Entry {
-    pub(super) key: Row,
-    pub(super) position: i64,
+    /// Of the row, if equal ones share a slot.
+    hash: u64,
 }
 
 pub(super) struct SteM {
@@ -40,12 +36,13 @@ pub(super) struct SteM {
     entries: Vec<Entry>,
     free: Vec<Slot>,
     /// None if its rows are not kept.
-    areas: Vec<SweepArea<Slot>>,
+    directories: Vec<Directory>,
     /// If rows can be taken back. Equal ones then share a slot.
-    slots: Option<Map<Row, Slot>>,
+    slots: Option<HashTable<Slot>>,
+    hasher: RandomState,
     /// When each row ends, if that differs between them.
     agenda: BinaryHeap<Reverse<(i64, Slot)>>,
-    /// Without the areas.
+    /// Without the directories.
     bytes: usize,
     buffer: Vec<u8>,
 }
@@ -58,8 +55,9 @@ impl SteM {
             rows: Vec::new(),
             entries: Vec::new(),
             free: Vec::new(),
-            areas: indexes.map(|index| SweepArea::new(index.sorted_by.is_some())).collect(),
-            slots: can_change.then(Map::default),
+            directories: indexes.map(|_| Directory::default()).collect(),
+            slots: can_change.then(HashTable::new),
+            hasher: RandomState::default(),
             agenda: BinaryHeap::new(),
             bytes: 0,
             buffer: Vec::new(),
@@ -92,7 +90,8 @@ impl SteM {
     pub(super) fn find(&mut self, batch: &Batch, row: usize) -> Option<Slot> {
         self.buffer.clear();
         row::put_row(&mut self.buffer, batch, self.input.columns.len(), row);
-        self.slots.as_ref()?.get(&self.buffer[..]).copied()
+        let is_equal = |&slot: &Slot| self.rows[slot as usize].row[..] == self.buffer[..];
+        self.slots.as_ref()?.find(self.hasher.hash_one(&self.buffer[..]), is_equal).copied()
     }
 
     /// Takes a row in, unless it has NULL where a partner would need a value.
@@ -111,19 +110,21 @@ impl SteM {
             self.entries.resize(self.rows.len() * indexes.len(), Entry::default());
             self.rows.len() as Slot - 1
         });
-        self.rows[slot as usize] = Kept { row: Row::from_slice(&self.buffer), since, copies: 1 };
+        let hash = if self.slots.is_some() { self.hasher.hash_one(&self.buffer[..]) } else { 0 };
+        self.rows[slot as usize] =
+            Kept { row: Row::from_slice(&self.buffer), since, copies: 1, hash };
         if let Some(slots) = &mut self.slots {
-            slots.insert(Row::from_slice(&self.buffer), slot);
+            slots.insert_unique(hash, slot, |&it| self.rows[it as usize].hash);
         }
         for (place, index) in indexes.iter().enumerate() {
             self.buffer.clear();
             row::put_key(&mut self.buffer, batch, &index.keys, row);
             let position = index.sorted_by.map_or(0, |it| ordinal(&batch.columns()[it], row));
-            let key = || Row::from_slice(&self.buffer);
-            self.entries[slot as usize * indexes.len() + place] = Entry { key: key(), position };
-            if let Some(area) = self.areas.get_mut(place) {
-                area.insert(Element { key: key(), position, row: slot, since: 0 }, 0);
+            let entry = Entry { key: Row::from_slice(&self.buffer), position };
+            if let Some(directory) = self.directories.get_mut(place) {
+                directory.insert(&entry, slot);
             }
+            self.entries[slot as usize * indexes.len() + place] = entry;
         }
         if let Keep::Until(deadline @ Deadline::After { .. }) = self.input.keep {
             self.agenda.push(Reverse((deadline.of(batch, row).max(since), slot)));
@@ -139,9 +140,10 @@ impl SteM {
         index: usize,
         key: &[u8],
         positions: &RangeInclusive<i64>,
-        mut visit: impl FnMut(Slot) -> Result<(), E>,
+        visit: impl FnMut(Slot) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.areas[index].find(key, positions, |&slot| visit(slot))
+        let positions = if self.is_sorted(index) { positions.clone() } else { 0..=0 };
+        self.directories[index].find(key, positions).try_for_each(visit)
     }
 
     /// Takes out one copy of a row.
@@ -151,16 +153,17 @@ impl SteM {
             return;
         }
         self.bytes -= self.footprint(slot);
-        let Kept { row, .. } = std::mem::take(&mut self.rows[slot as usize]);
-        if let Some(slots) = &mut self.slots {
-            slots.swap_remove(&row);
+        let Kept { hash, .. } = std::mem::take(&mut self.rows[slot as usize]);
+        if let Some(Ok(entry)) = self.slots.as_mut().map(|it| it.find_entry(hash, |&it| it == slot))
+        {
+            entry.remove();
         }
         let count = self.input.indexes.len();
         for (place, entry) in self.entries[slot as usize * count..][..count].iter_mut().enumerate()
         {
-            let Entry { key, position } = std::mem::take(entry);
-            if let Some(area) = self.areas.get_mut(place) {
-                area.remove(Element { key, position, row: slot, since: 0 });
+            let entry = std::mem::take(entry);
+            if let Some(directory) = self.directories.get_mut(place) {
+                directory.remove(&entry, slot);
             }
         }
         self.free.push(slot);
@@ -178,14 +181,13 @@ impl SteM {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let areas = self.areas.iter().map(SweepArea::bytes).sum::<usize>();
-        self.bytes + areas + self.agenda.len() * size_of::<(i64, Slot)>()
+        let indexes = self.directories.iter().map(Directory::bytes).sum::<usize>();
+        self.bytes + indexes + self.agenda.len() * size_of::<(i64, Slot)>()
     }
 
     fn footprint(&self, slot: Slot) -> usize {
         let keys =
             (0..self.input.indexes.len()).map(|it| row::footprint(&self.entry(slot, it).key));
-        row::footprint(&self.get(slot).row) * (1 + usize::from(self.slots.is_some()))
-            + keys.sum::<usize>()
+        row::footprint(&self.get(slot).row) + size_of::<[u64; 2]>() + keys.sum::<usize>()
     }
 }
