@@ -22,6 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     tonic_prost_build::configure()
         .bytes(".streamgrid.v1.Column")
+        .bytes(".streamgrid.v1.Signal")
+        .boxed(".streamgrid.v1.Value.kind.signal")
         .btree_map(".")
         .codec_path("crate::codec::Codec")
         .compile_fds(descriptors)?;

@@ -11,7 +11,7 @@ installed=$(mktemp -d)
 trap 'rm -rf "$installed"' EXIT
 
 python -m pip install --quiet --disable-pip-version-check --no-deps --target "$installed" .
-python -m ruff format --check .
-python -m ruff check .
-python -m mypy
+python -m ruff format --config pyproject.toml --check . ../examples/sensors
+python -m ruff check --config pyproject.toml . ../examples/sensors
+python -m mypy src tests ../examples/sensors
 PYTHONPATH=$installed python -m pytest --quiet tests

@@ -8,8 +8,11 @@ use anyhow::{Context, Result, ensure};
 use streamgrid_engine::{Filter, Graph, Late, Mode, Program, QueryError, Techniques};
 use streamgrid_model::{Batch, Schema, Values, sql};
 
-use self::workloads::{Slice, Workload};
-use crate::report::{conclude, median};
+use self::workloads::Workload;
+use crate::{
+    report::{conclude, median},
+    standing::Slice,
+};
 
 /// Far more than a sensible order needs. It stops a cross product.
 const MEMORY: usize = 512 << 20;

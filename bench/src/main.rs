@@ -13,6 +13,8 @@ mod pushdown;
 mod relay;
 mod report;
 mod sharing;
+mod signals;
+mod standing;
 mod subscribers;
 mod transfer;
 
@@ -76,14 +78,21 @@ enum Scenario {
     Sharing,
     /// The bytes that per-site averages over 1,000 producers bring to their node, against those of the rows.
     Pushdown,
+    /// Overlapping windows of a signal, against a row for each sample and against copied windows; and
+    /// samples through two nodes, against raw TCP. `--rows` counts samples.
+    Sigseg,
+    /// Four signals under a control stream, against a time join and a filter. `--rows` counts samples.
+    Sync,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let Options { scenario, rows, runs, binary, json } = Options::parse();
     let rows = |usual| rows.unwrap_or(usual);
-    let in_process =
-        matches!(scenario, Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers);
+    let in_process = matches!(
+        scenario,
+        Scenario::Nexmark | Scenario::Adaptive | Scenario::Schedulers | Scenario::Sync
+    );
     let binary = &match binary {
         Some(_) if in_process => {
             bail!("this scenario runs the engine in this process, not in a binary")
@@ -137,6 +146,8 @@ async fn main() -> Result<()> {
             return subscribers::run(binary, rows(2_000_000), runs, json).await;
         }
         Scenario::Sharing => return sharing::run(binary, rows(720_000), runs, json).await,
+        Scenario::Sigseg => return signals::sigseg(binary, rows(20_000_000), runs, json).await,
+        Scenario::Sync => return signals::sync(rows(20_000_000), runs, json),
         Scenario::Schedulers => return nexmark::schedulers::run(rows(150_000), runs, json).await,
         Scenario::Nexmark => return nexmark::run(rows(1_000_000), runs, json),
         Scenario::Adaptive => return adaptive::run(rows(300_000), runs, json),

@@ -6,7 +6,6 @@ mod duckdb;
 mod events;
 mod queries;
 pub(crate) mod schedulers;
-mod standing;
 
 use std::{hint::black_box, time::Instant};
 
@@ -15,11 +14,10 @@ use streamgrid_model::Schema;
 
 use self::{
     duckdb::DuckDb,
-    events::Slice,
     queries::{QUERIES, Query},
-    standing::Standing,
 };
 use crate::report::{conclude, median};
+use crate::standing::{Slice, Standing};
 
 pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
     let schema = events::schema()?;
@@ -56,7 +54,7 @@ pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
 
 /// Fails unless the query's results add up to DuckDB's answer. Returns how many rows that has.
 fn check(query: &Query, schema: &Schema, slices: &[Slice], peer: &mut DuckDb) -> Result<u64> {
-    let mut standing = Standing::new(query, schema)?;
+    let mut standing = Standing::new(query.sql, schema)?;
     let results = standing.results(slices)?;
     peer.check(&query.for_duckdb(), standing.program(), &results)
 }
@@ -64,7 +62,7 @@ fn check(query: &Query, schema: &Schema, slices: &[Slice], peer: &mut DuckDb) ->
 /// From the query's text to its last result.
 fn seconds(query: &Query, schema: &Schema, slices: &[Slice]) -> Result<f64> {
     let start = Instant::now();
-    let mut standing = Standing::new(query, schema)?;
+    let mut standing = Standing::new(query.sql, schema)?;
     for slice in slices {
         standing.feed(slice, |batch| drop(black_box(batch)))?;
     }
@@ -76,7 +74,7 @@ fn seconds(query: &Query, schema: &Schema, slices: &[Slice]) -> Result<f64> {
 fn print_state(schema: &Schema, events: u64) -> Result<()> {
     let windowed = || QUERIES.iter().filter(|query| query.is_windowed());
     let peaks = |events| -> Result<Vec<usize>> {
-        let all = windowed().map(|query| Standing::new(query, schema));
+        let all = windowed().map(|query| Standing::new(query.sql, schema));
         let mut all = all.collect::<Result<Vec<_>>>()?;
         for slice in events::generate(schema, events) {
             all.iter_mut().try_for_each(|standing| standing.feed(&slice, drop))?;

@@ -36,6 +36,26 @@ pub(crate) fn scratch() -> Result<TempDir> {
     Ok(tempfile::tempdir_in(std::env::current_exe()?.with_file_name(""))?)
 }
 
+/// Two nodes without disks. The second has a republisher of a whole table, called `relay`.
+pub(crate) struct Pair {
+    pub(crate) first: Server,
+    pub(crate) second: Server,
+}
+
+impl Pair {
+    pub(crate) fn start(binary: &Path, create: &str, table: &str) -> Result<Self> {
+        let first = Server::streamgrid(binary, &["up", "--memory", "--name", "first"])?;
+        let second = Server::streamgrid(
+            binary,
+            &["node", "--memory", "--name", "second", "--registry", &first.address],
+        )?;
+        first.run(binary, &["sql", create])?;
+        let all = format!("SELECT * FROM {table}");
+        first.run(binary, &["republisher", "add", "relay", &all, "--on", "second"])?;
+        Ok(Self { first, second })
+    }
+}
+
 /// A running server.
 pub(crate) struct Server {
     child: Child,

@@ -8,19 +8,13 @@ use streamgrid_client::Client;
 use crate::{
     nats::{self, Connection},
     probe::TABLE,
-    process::Server,
+    process::Pair,
     transfer,
 };
 
 /// Agent → first node → republisher on the second node → consumer on that node → application.
 pub(crate) async fn ours(binary: &Path, rows: u64) -> Result<f64> {
-    let first = Server::streamgrid(binary, &["up", "--memory", "--name", "first"])?;
-    let second = Server::streamgrid(
-        binary,
-        &["node", "--memory", "--name", "second", "--registry", &first.address],
-    )?;
-    first.run(binary, &["sql", TABLE])?;
-    first.run(binary, &["republisher", "add", "relay", "SELECT * FROM ntp", "--on", "second"])?;
+    let Pair { first, second } = Pair::start(binary, TABLE, "ntp")?;
     let subscription =
         Client::connect(&second.address).await?.subscribe("SELECT * FROM ntp").await?;
     let publisher = Client::connect(&first.address).await?.publisher("ntp").open().await?;

@@ -6,6 +6,7 @@ use anyhow::Result;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unit {
     RowsPerSecond,
+    SamplesPerSecond,
     Milliseconds,
     Kibibytes,
     Mebibytes,
@@ -15,6 +16,7 @@ impl Unit {
     fn symbol(self) -> &'static str {
         match self {
             Self::RowsPerSecond => "rows/s",
+            Self::SamplesPerSecond => "samples/s",
             Self::Milliseconds => "ms",
             Self::Kibibytes => "KiB",
             Self::Mebibytes => "MiB",
@@ -66,7 +68,7 @@ impl Report {
         };
         let ours = summarise("streamgrid", &mut self.ours);
         let peer = summarise(&self.peer_name, &mut self.peer);
-        let ratio = if self.unit == Unit::RowsPerSecond { ours / peer } else { peer / ours };
+        let ratio = if self.unit.symbol().ends_with("/s") { ours / peer } else { peer / ours };
         conclude(self.name, ours, peer, ratio, json);
     }
 }

@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use indicatif::ProgressBar;
 use streamgrid_client::Publisher;
-use streamgrid_formats::{Reader, Rejection, Row};
+use streamgrid_formats::{Reader, Rejection, Row, Syntax};
 use streamgrid_model::sql;
 
 use crate::{
@@ -60,8 +60,9 @@ impl Publish {
     pub(crate) async fn run(self, server: &Server) -> Result<Done> {
         let mut input = Input::open(self.file.as_deref()).await?;
         let remote = Remote::connect(server).await?;
-        let (syntax, mut options) =
-            (self.input.syntax(self.file.as_deref()), self.input.for_reader());
+        let syntax = self.input.syntax(self.file.as_deref(), input.is_file)?;
+        let mut options = self.input.for_reader();
+        input.has_lines = !matches!(syntax, Syntax::Wav(_));
         let table = self.table(&remote, &mut input, syntax, &mut options).await?;
         let view = sql::producer_view(self.view(), &table)?;
         let source =

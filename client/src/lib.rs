@@ -40,5 +40,5 @@ pub use notice::{Notice, NoticeKind, Position};
 pub use publisher::{Publisher, PublisherBuilder};
 pub use retry::Connection;
 pub use rows::{Row, Rows};
-pub use streamgrid_model::{DataType, Field, Timestamp, Value};
+pub use streamgrid_model::{DataType, Field, InvalidSignal, SigSeg, Timestamp, Value};
 pub use subscription::{Event, Start, Subscription, SubscriptionBuilder};

@@ -67,7 +67,7 @@ impl Publisher {
         self.outbox.lock().accepted()
     }
 
-    /// Queues a row of at most 1 MiB. It waits only while the node is behind or away.
+    /// Queues a row of at most 1 MiB, where a sample counts 8 bytes. It waits only while the node is behind or away.
     ///
     /// This is cancel safe: if the future is dropped, the row was not queued.
     #[inline]

@@ -92,6 +92,7 @@ pub(crate) fn capacity(columns: usize, text: usize) -> usize {
 pub(crate) fn capacity_for(rows: &Batch) -> usize {
     let longest = rows.columns().iter().filter_map(|column| match column.values() {
         Values::Text(dictionary, _) => dictionary.iter().map(str::len).max(),
+        Values::Signal(signals) => signals.iter().map(|it| 2 * VALUE_BYTES + 8 * it.len()).max(),
         _ => None,
     });
     capacity(rows.columns().len(), longest.fold(0, usize::saturating_add))
@@ -99,9 +100,9 @@ pub(crate) fn capacity_for(rows: &Batch) -> usize {
 
 /// Refuses the rows of a message if they are too long. Only a lone row can be, which `name` names.
 pub(crate) fn check_length(rows: &Batch, name: impl FnOnce() -> String) -> Result<(), Status> {
-    if rows.len() == 1 && rows.has_more_text_than(MAX_ROW_BYTES) {
+    if rows.len() == 1 && rows.has_more_payload_than(MAX_ROW_BYTES) {
         let (name, limit) = (name(), MAX_ROW_BYTES >> 20);
-        let message = format!("{name} has more text than the limit of {limit} MiB");
+        let message = format!("{name} has more text or samples than the limit of {limit} MiB");
         return Err(Status::out_of_range(message));
     }
     Ok(())

@@ -8,6 +8,7 @@ mod packed;
 mod quantile;
 mod scalar;
 mod shed;
+mod sketch;
 mod state;
 
 use std::ops::Range;
@@ -38,6 +39,12 @@ pub(crate) enum Regime {
     Queue,
     /// Any row can leave.
     Any,
+}
+
+impl Regime {
+    fn only_grows(self) -> bool {
+        matches!(self, Self::Closing | Self::Growing)
+    }
 }
 
 /// `GROUP BY`, with the calls.

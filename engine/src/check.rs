@@ -161,6 +161,7 @@ impl Set {
                 Value::Text(ref text) => set.texts.push(text.as_ref().into()),
                 Value::Boolean(b) => set.integers.push(b.into()),
                 Value::Timestamp(t) => set.integers.push(t.as_nanos()),
+                Value::Signal(_) => {}
             }
         }
         set.integers.sort_unstable();
@@ -185,6 +186,7 @@ impl Set {
                 keep(selection, |row| keeps(&self.ordinals, ordinal_of_double(xs[row])));
             }
             Values::Boolean(xs) => keep(selection, |row| keeps(&self.integers, xs[row].into())),
+            Values::Signal(_) => selection.clear(),
             Values::Text(dictionary, codes) => keep_text(selection, dictionary, codes, |text| {
                 self.texts.binary_search_by(|listed| listed.as_ref().cmp(text)).is_ok() == inside
             }),

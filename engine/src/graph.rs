@@ -331,6 +331,10 @@ impl Graph {
             for &(input, recall) in inputs {
                 let since = match recall {
                     Recall::Span(span) => needs[index].saturating_sub(span),
+                    Recall::Beyond(span) => {
+                        let overhang = self.vertices[index].operator().overhang();
+                        needs[index].saturating_sub(span).saturating_sub(overhang)
+                    }
                     // What it held at an earlier time is not known any more.
                     Recall::Held if needs[index] == frontier => {
                         self.vertices[index].operator().oldest()

@@ -135,7 +135,8 @@ impl<T: Ord + Clone> Latest<T> {
 /// Values that SQL takes for equal get the same bytes, and no others do.
 fn encode(value: Value<'_>, key: &mut Vec<u8>) {
     let number = match &value {
-        Value::Null => 0,
+        // No key is a signal.
+        Value::Null | Value::Signal(_) => 0,
         Value::BigInt(n) => *n,
         Value::Double(x) => ordinal_of_double(*x),
         Value::Text(text) => text.len() as i64,

@@ -3,6 +3,7 @@
 pub(crate) mod backlog;
 mod blocks;
 pub(crate) mod closing;
+pub(crate) mod dgim;
 pub(crate) mod difference;
 pub(crate) mod grouping;
 pub(crate) mod hop;
@@ -16,6 +17,7 @@ pub(crate) mod rank;
 pub(crate) mod reorder;
 pub(crate) mod rows;
 pub(crate) mod session;
+pub(crate) mod signal;
 pub(crate) mod sort;
 pub(crate) mod sweep_area;
 pub(crate) mod trunk;
@@ -68,6 +70,11 @@ pub(crate) trait Operator: Send {
     /// An instant that none of the rows it holds came before.
     fn oldest(&self) -> i64 {
         i64::MIN
+    }
+
+    /// The furthest that the samples of any row so far bear on results after the row's time.
+    fn overhang(&self) -> i64 {
+        0
     }
 
     /// Whether a scan uses the columns of `Plan::ORIGIN`.

@@ -17,9 +17,7 @@ const MAX_GROWTH: usize = 256;
 
 /// The query's plan, in which every scan has its [`Access`](crate::program::Access).
 pub(crate) fn plan(query: &Query, mode: Mode) -> Plan {
-    let plan = filters::push(query.plan.clone(), Vec::new(), mode);
-    let all = Vec::from_iter(0..plan.fields.len());
-    prune::exactly(plan, &all)
+    prune::whole(filters::push(query.plan.clone(), Vec::new(), mode))
 }
 
 /// The query as one selection and one projection, if it is no more than that.

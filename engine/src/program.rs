@@ -10,6 +10,8 @@ mod multiway;
 mod over;
 mod scan;
 mod set;
+mod signal;
+mod sliding;
 mod summary;
 mod trunk;
 mod window;
@@ -61,6 +63,9 @@ pub enum Refusal {
         "{0} is not supported on rows that can be taken back, as those of a sliding window are"
     )]
     Changing(&'static str),
+    /// A synopsis cannot take rows back.
+    #[error("{0} cannot take out the rows that leave a sliding window; use HOP or TUMBLE")]
+    Unsubtractable(&'static str),
     /// It may shed, but none of its operators can.
     #[error(
         "on_low_memory = 'shed' can do nothing for this query: it needs a GROUP BY or DISTINCT with \
@@ -110,6 +115,8 @@ pub(crate) enum Recall {
     Span(i64),
     /// To the oldest row that it holds.
     Held,
+    /// This much event time, and then the operator's [overhang](Operator::overhang).
+    Beyond(i64),
     All,
 }
 

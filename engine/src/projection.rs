@@ -45,7 +45,7 @@ impl Projection {
         let mut room = Room::default();
         let columns = self.outputs.iter().enumerate().map(|(index, (data_type, node))| {
             let column = match data_type {
-                DataType::Text => node.hold(batch, None, &mut room),
+                DataType::Text | DataType::Signal => node.hold(batch, None, &mut room),
                 _ => node.evaluate(batch, None, room),
             };
             let column = column.map_err(|error| (index, error))?;

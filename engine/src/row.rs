@@ -1,11 +1,11 @@
 //! Rows as bytes that compare as their values do, for operators that keep or sort single rows.
 //!
 //! A value is a tag, and unless it is NULL a body: eight bytes, or text with each byte raised by one and
-//! a zero at the end. No value's bytes begin another's, so rows can be put end to end.
+//! a zero at the end, or a signal's start, rate, length and samples. No value's bytes begin another's, so rows can be put end to end.
 
 use smallvec::SmallVec;
 use streamgrid_model::{
-    Batch, Column, DataType, Timestamp, Value, Values, ordinal_of_double, plan::SortKey,
+    Batch, Column, DataType, SigSeg, Timestamp, Value, Values, ordinal_of_double, plan::SortKey,
 };
 
 /// Up to three numbers need no allocation.
@@ -61,8 +61,31 @@ fn put(bytes: &mut Vec<u8>, column: &Column, row: usize, ordinal: impl Fn(f64) -
             bytes.extend(dictionary.get(codes[row]).bytes().map(|byte| byte + 1));
             return bytes.push(0);
         }
+        Values::Signal(signals) => return put_signal(bytes, &signals[row]),
     };
     bytes.extend_from_slice(&(number.cast_unsigned() ^ SIGN).to_be_bytes());
+}
+
+#[cold]
+fn put_signal(bytes: &mut Vec<u8>, signal: &SigSeg) {
+    let start = signal.start().as_nanos().cast_unsigned() ^ SIGN;
+    bytes.extend(
+        [start, signal.rate().to_bits(), signal.len() as u64].map(u64::to_be_bytes).as_flattened(),
+    );
+    for chunk in signal.chunks() {
+        bytes.extend(chunk.iter().flat_map(|x| x.to_be_bytes()));
+    }
+}
+
+#[cold]
+fn read_signal(bytes: &mut &[u8]) -> SigSeg {
+    let (words, _) = bytes.as_chunks();
+    let [start, rate, len] = [0, 1, 2].map(|it| u64::from_be_bytes(words[it]));
+    let samples = words[3..][..len as usize].iter().map(|&it| f64::from_be_bytes(it));
+    let samples: std::sync::Arc<[f64]> = samples.collect();
+    *bytes = &bytes[8 * (3 + samples.len())..];
+    let start = Timestamp::from_nanos((start ^ SIGN).cast_signed());
+    SigSeg::new(start, f64::from_bits(rate), samples).unwrap_or_else(|_| SigSeg::placeholder())
 }
 
 /// The ordinal, but `-0.0` takes a number that no other double has.
@@ -70,7 +93,7 @@ fn signed_ordinal(x: f64) -> i64 {
     if x.to_bits() == SIGN { i64::MIN } else { ordinal_of_double(x) }
 }
 
-/// The value that has this ordinal among those of a type other than TEXT.
+/// The value that has this ordinal among those of a type other than TEXT and SIGNAL.
 #[inline]
 pub(crate) fn number(data_type: DataType, ordinal: i64) -> Value<'static> {
     match data_type {
@@ -81,7 +104,7 @@ pub(crate) fn number(data_type: DataType, ordinal: i64) -> Value<'static> {
         }
         DataType::Boolean => Value::Boolean(ordinal != 0),
         DataType::Timestamp => Timestamp::from_nanos(ordinal).into(),
-        DataType::BigInt | DataType::Text => Value::BigInt(ordinal),
+        DataType::BigInt | DataType::Text | DataType::Signal => Value::BigInt(ordinal),
     }
 }
 
@@ -101,6 +124,9 @@ pub(crate) fn read<'a>(
         buffer.extend(body.iter().map_while(|byte| byte.checked_sub(1)));
         *bytes = &body[buffer.len() + 1..];
         str::from_utf8(buffer).expect("it was text").into()
+    } else if data_type == DataType::Signal {
+        *bytes = body;
+        read_signal(bytes).into()
     } else {
         let (body, rest) = body.split_first_chunk().expect("a number has eight bytes");
         *bytes = rest;
@@ -108,7 +134,7 @@ pub(crate) fn read<'a>(
     }
 }
 
-/// Cuts the bytes of one value off the front, if they are all there.
+/// Cuts the bytes of one value off the front, if they are all there. It is no signal.
 #[inline]
 pub(crate) fn split<'a>(bytes: &mut &'a [u8], data_type: DataType) -> Option<&'a [u8]> {
     let length = match *bytes.first()? {

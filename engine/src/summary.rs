@@ -35,17 +35,16 @@
 //! ```
 
 pub(crate) mod codec;
+mod measure;
 mod partials;
 mod summariser;
 mod wire;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use streamgrid_model::{
-    DataType, Expr, Field, Table,
-    plan::{Aggregate, Call},
-};
+use streamgrid_model::{DataType, Expr, Field, Table, plan::Call};
 
+pub(crate) use self::measure::Measure;
 pub use self::{partials::Partials, summariser::Summariser};
 use crate::{
     aggregate::{Grouping, Places, Regime},
@@ -54,55 +53,6 @@ use crate::{
 
 /// An expression over the table's columns, with its type.
 pub(crate) type Operand = (DataType, Expr);
-
-/// A state, named after the first of the functions that keep it.
-const STATES: [(&str, Aggregate); 5] = [
-    ("count", Aggregate::Count),
-    ("sum", Aggregate::Sum),
-    ("min", Aggregate::Min),
-    ("max", Aggregate::Max),
-    ("variance", Aggregate::Variance { sample: true }),
-];
-
-/// What a call keeps of a group. `sum(x)` and `avg(x)` keep the same.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Measure {
-    /// Its place in [`STATES`].
-    state: usize,
-    argument: Option<Operand>,
-    filter: Option<Operand>,
-}
-
-impl Measure {
-    /// `None` if the call's state grows with its rows, or depends on their order.
-    pub(crate) fn of(call: &Call, operands: &[Operand]) -> Option<Self> {
-        let function = match &call.function {
-            Aggregate::Min | Aggregate::Max => &call.function,
-            _ if call.distinct => return None,
-            Aggregate::Avg => &Aggregate::Sum,
-            Aggregate::Variance { .. } | Aggregate::Stddev { .. } => {
-                &Aggregate::Variance { sample: true }
-            }
-            other => other,
-        };
-        Some(Self {
-            state: STATES.iter().position(|(_, it)| it == function)?,
-            argument: call.arguments.first().map(|&it| operands[it].clone()),
-            filter: call.filter.map(|it| operands[it].clone()),
-        })
-    }
-
-    fn is_typed(&self) -> bool {
-        let argument = self.argument.as_ref().map(|(data_type, _)| data_type);
-        let fits = match STATES.get(self.state) {
-            Some((_, Aggregate::Count)) => true,
-            Some((_, Aggregate::Min | Aggregate::Max)) => argument.is_some(),
-            Some(_) => matches!(argument, Some(DataType::BigInt | DataType::Double)),
-            None => false,
-        };
-        fits && self.filter.iter().all(|(data_type, _)| *data_type == DataType::Boolean)
-    }
-}
 
 /// How the rows of a scan can be reduced before they reach a query.
 #[derive(Clone, Debug, PartialEq)]
@@ -135,6 +85,7 @@ impl Summary {
                 && !can_fail(&expr.substitute(&typed))
         };
         let is_sound = pane > 0
+            && summary.keys.iter().all(|(data_type, _)| *data_type != DataType::Signal)
             && summary.measures.iter().all(Measure::is_typed)
             && summary.operands().all(is_safe);
         is_sound.then_some(summary)
@@ -192,7 +143,7 @@ impl Summary {
     }
 
     fn operands(&self) -> impl Iterator<Item = &Operand> {
-        let measured = self.measures.iter().flat_map(|it| it.argument.iter().chain(&it.filter));
+        let measured = self.measures.iter().flat_map(|it| it.arguments.iter().chain(&it.filter));
         self.keys.iter().chain(measured)
     }
 
@@ -200,9 +151,9 @@ impl Summary {
     fn grouping(&self) -> (Vec<(Field, Expr)>, Grouping) {
         let operands = distinct(self.operands());
         let place = |operand: &Operand| operands.iter().take_while(|&it| it != operand).count();
-        let calls = self.measures.iter().map(|Measure { state, argument, filter }| {
-            let (name, function) = STATES[*state].clone();
-            let (arguments, filter) = (argument.iter().map(place), filter.as_ref().map(place));
+        let calls = self.measures.iter().map(|it @ Measure { state, arguments, filter }| {
+            let (name, function) = (it.name(), state.clone());
+            let (arguments, filter) = (arguments.iter().map(place), filter.as_ref().map(place));
             let call = Call {
                 function,
                 arguments: arguments.collect(),
@@ -225,10 +176,10 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sql = |(_, expr): &Operand| expr.sql(&self.table).to_string();
-        let measures = self.measures.iter().map(|Measure { state, argument, filter }| {
+        let measures = self.measures.iter().map(|it @ Measure { arguments, filter, .. }| {
             let filter = filter.as_ref().map(|it| format!(" FILTER (WHERE {})", sql(it)));
-            let argument = argument.as_ref().map_or("*".into(), sql);
-            format!("{}({argument}){}", STATES[*state].0, filter.unwrap_or_default())
+            let argument = arguments.first().map_or("*".into(), sql);
+            format!("{}({argument}){}", it.name(), filter.unwrap_or_default())
         });
         match Vec::from_iter(measures).join(", ") {
             none if none.is_empty() => f.write_str("groups")?,

@@ -1,5 +1,5 @@
 //! Reading and writing rows as CSV and JSON Lines, reading what InfluxDB's and Prometheus' agents
-//! write, and writing Parquet. Nothing here does I/O of its own.
+//! write and WAV files, and writing Parquet. Nothing here does I/O of its own.
 
 pub mod line;
 mod parquet;
@@ -13,7 +13,7 @@ mod write;
 pub use parquet::ParquetWriter;
 pub use read::{
     DateOrder, Decimal, EpochUnit, InferError, Inferred, KeyHints, MAX_LINE_BYTES, Mapping,
-    ReadError, ReadOptions, Reader, Rehearsal, Rejection, Row, infer,
+    ReadError, ReadOptions, Reader, Recorded, Rehearsal, Rejection, Row, infer,
 };
 pub use shape::Shape;
 pub use write::Writer;
@@ -38,6 +38,8 @@ pub enum Syntax {
     Line(line::Precision),
     /// [Prometheus' text format](prom).
     Prom,
+    /// A WAV file, whose channels become signals.
+    Wav(Recorded),
 }
 
 impl From<Format> for Syntax {

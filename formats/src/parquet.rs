@@ -84,10 +84,13 @@ impl<W: Write + Send> ParquetWriter<W> {
                     Value::Boolean(b) => Some(b),
                     _ => None,
                 }),
-                DataType::Text => write::<ByteArrayType>(&mut out, column, |value| match value {
-                    Value::Text(text) => Some(ByteArray::from(&*text)),
-                    _ => None,
-                }),
+                DataType::Text | DataType::Signal => {
+                    write::<ByteArrayType>(&mut out, column, |value| match value {
+                        Value::Text(text) => Some(ByteArray::from(&*text)),
+                        Value::Signal(signal) => Some(signal.to_string().into_bytes().into()),
+                        _ => None,
+                    })
+                }
             }?;
             out.close()?;
         }
@@ -101,6 +104,7 @@ fn declare(field: &Field, nanoseconds: bool) -> Result<Type> {
         DataType::Double => (Physical::DOUBLE, None),
         DataType::Boolean => (Physical::BOOLEAN, None),
         DataType::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        DataType::Signal => (Physical::BYTE_ARRAY, Some(LogicalType::Json)),
         // DuckDB keeps nanoseconds only in a time without a zone.
         DataType::Timestamp if nanoseconds => {
             (Physical::INT64, Some(LogicalType::timestamp(false, TimeUnit::NANOS)))

@@ -22,6 +22,7 @@ mod spelling;
 mod target;
 #[cfg(test)]
 mod tests;
+mod wav;
 
 use std::fmt;
 
@@ -36,11 +37,12 @@ pub use options::{DateOrder, Decimal, EpochUnit, ReadOptions};
 pub use rehearsal::Rehearsal;
 pub(crate) use scalar::excerpt;
 use target::Target;
+pub use wav::Recorded;
 
 /// The most that one row may take up in the input.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 
-/// Turns chunks of UTF-8 into rows of one table.
+/// Turns chunks of input into rows of one table.
 ///
 /// [`feed`](Self::feed) it a chunk, then call [`next_row`](Self::next_row) until that gives `None`.
 /// At the end of the input, [`finish`](Self::finish) it and do the same.
@@ -58,6 +60,7 @@ enum Decoder {
     JsonLines,
     Line(points::Decoder),
     Prom(Result<samples::Columns, String>),
+    Wav(wav::Decoder),
 }
 
 /// A row that fits the table.
@@ -97,6 +100,9 @@ pub enum ReadError {
     /// The input is not for this table.
     #[error("{0}")]
     Table(String),
+    /// The input is no WAV file that can be read.
+    #[error("{0}")]
+    Wav(String),
 }
 
 /// What a [`Reader`] has next; `None` if it needs more input or there is no more.
@@ -125,18 +131,25 @@ impl Reader {
             Syntax::JsonLines => Decoder::JsonLines,
             Syntax::Line(precision) => Decoder::Line(points::Decoder::new(precision)),
             Syntax::Prom => Decoder::Prom(samples::Columns::of(&target.table)),
+            Syntax::Wav(recorded) => Decoder::Wav(wav::Decoder::new(recorded)),
         };
         Self { syntax, lines: Lines::default(), target, decoder }
     }
 
     /// Adds to the input. A chunk may end anywhere.
     pub fn feed(&mut self, chunk: &[u8]) {
-        self.lines.feed(chunk);
+        match &mut self.decoder {
+            Decoder::Wav(decoder) => decoder.feed(chunk),
+            _ => self.lines.feed(chunk),
+        }
     }
 
     /// Ends the input, and with it the last line.
     pub fn finish(&mut self) {
-        self.lines.finish();
+        match &mut self.decoder {
+            Decoder::Wav(decoder) => decoder.finish(),
+            _ => self.lines.finish(),
+        }
     }
 
     /// What it has passed over or concluded so far, for a person to read.
@@ -162,6 +175,7 @@ impl Reader {
             Decoder::Line(decoder) => decoder.next_row(&mut self.lines, &self.target),
             Decoder::Prom(Ok(columns)) => columns.next_row(&mut self.lines, &self.target),
             Decoder::Prom(Err(reason)) => Err(ReadError::Table(reason.clone())),
+            Decoder::Wav(decoder) => decoder.next_row(&self.target),
         }
     }
 }

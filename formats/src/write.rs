@@ -93,6 +93,7 @@ fn csv_cell(out: &mut impl Write, value: &Value<'_>) -> io::Result<()> {
         Value::Null => Ok(()),
         Value::Text(text) if needs_quotes(text) => write!(out, "\"{}\"", text.replace('"', "\"\"")),
         Value::Text(text) => out.write_all(text.as_bytes()),
+        Value::Signal(signal) => csv_cell(out, &signal.to_string().into()),
         _ => write!(out, "{value}"),
     }
 }
@@ -113,6 +114,7 @@ fn json_member(out: &mut impl Write, name: &str, value: &Value<'_>) -> io::Resul
         Value::Double(x) if x.is_finite() => Ok(serde_json::to_writer(out, x)?),
         Value::Text(text) => Ok(serde_json::to_writer(out, text)?),
         Value::Boolean(b) => write!(out, "{b}"),
+        Value::Signal(signal) => write!(out, "{signal}"),
         Value::Double(_) | Value::Timestamp(_) => write!(out, "\"{value}\""),
     }
 }

@@ -77,8 +77,11 @@ impl Batch {
         self.columns.iter().map(|column| column.bytes()).sum()
     }
 
-    /// Whether the rows hold more than this much text, counting an entry of a dictionary at each use.
-    pub fn has_more_text_than(&self, bytes: usize) -> bool {
+    /// Whether the rows hold more [payload](Value::payload) than this, counting an entry of a dictionary
+    /// at each use.
+    pub fn has_more_payload_than(&self, bytes: usize) -> bool {
+        let samples = self.columns.iter().flat_map(|it| it.signals()).map(|it| 8 * it.len());
+        let Some(bytes) = bytes.checked_sub(samples.sum()) else { return true };
         let texts = self.columns.iter().filter_map(|column| match column.values() {
             Values::Text(dictionary, codes) => Some((dictionary, codes)),
             _ => None,

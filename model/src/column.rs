@@ -6,7 +6,7 @@ mod dictionary;
 pub use builder::{ColumnBuilder, TypeMismatch};
 pub use dictionary::Dictionary;
 
-use crate::{DataType, Timestamp, Value};
+use crate::{DataType, SigSeg, Timestamp, Value};
 
 /// The values of one column, with a placeholder for each NULL.
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub enum Values {
     Boolean(Vec<bool>),
     /// `TIMESTAMP`, in nanoseconds.
     Timestamp(Vec<i64>),
+    /// `SIGNAL`
+    Signal(Vec<SigSeg>),
 }
 
 /// One column of a batch.
@@ -54,6 +56,11 @@ impl Column {
         &self.values
     }
 
+    /// The values of a `SIGNAL` column, and none of any other.
+    pub fn signals(&self) -> &[SigSeg] {
+        if let Values::Signal(signals) = &self.values { signals } else { &[] }
+    }
+
     /// Per row, whether it is not NULL. Absent only if no row is NULL.
     #[inline]
     pub fn validity(&self) -> Option<&[bool]> {
@@ -68,6 +75,7 @@ impl Column {
             Values::Text(..) => DataType::Text,
             Values::Boolean(_) => DataType::Boolean,
             Values::Timestamp(_) => DataType::Timestamp,
+            Values::Signal(_) => DataType::Signal,
         }
     }
 
@@ -78,6 +86,7 @@ impl Column {
             Values::Double(values) => values.len(),
             Values::Text(_, codes) => codes.len(),
             Values::Boolean(values) => values.len(),
+            Values::Signal(signals) => signals.len(),
         }
     }
 
@@ -104,6 +113,7 @@ impl Column {
             Values::Text(dictionary, codes) => dictionary.get(codes[row]).into(),
             Values::Boolean(values) => Value::Boolean(values[row]),
             Values::Timestamp(values) => Timestamp::from_nanos(values[row]).into(),
+            Values::Signal(signals) => signals[row].clone().into(),
         }
     }
 
@@ -118,21 +128,23 @@ impl Column {
             }
             Values::Boolean(values) => Values::Boolean(gather(values, selection)),
             Values::Timestamp(values) => Values::Timestamp(gather(values, selection)),
+            Values::Signal(signals) => Values::Signal(gather(signals, selection)),
         };
         Self::new(values, self.validity().map(|valid| gather(valid, selection)))
     }
 
-    /// The memory that the values take.
+    /// The memory that the values take. Signals count as if they shared no samples.
     pub fn bytes(&self) -> usize {
         let values = match &self.values {
             Values::BigInt(_) | Values::Double(_) | Values::Timestamp(_) => 8 * self.len(),
             Values::Text(dictionary, codes) => dictionary.bytes() + 4 * codes.len(),
             Values::Boolean(values) => values.len(),
+            Values::Signal(signals) => signals.iter().map(SigSeg::bytes).sum(),
         };
         values + self.validity().map_or(0, <[bool]>::len)
     }
 }
 
-fn gather<T: Copy>(values: &[T], selection: &[u32]) -> Vec<T> {
-    selection.iter().map(|&row| values[row as usize]).collect()
+fn gather<T: Clone>(values: &[T], selection: &[u32]) -> Vec<T> {
+    selection.iter().map(|&row| values[row as usize].clone()).collect()
 }

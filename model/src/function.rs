@@ -7,9 +7,11 @@ pub(crate) mod builtin;
 mod cast;
 mod columns;
 pub(crate) mod compare;
+mod density;
 pub(crate) mod hash;
 mod maths;
 pub(crate) mod regex;
+mod signal;
 pub(crate) mod text;
 mod time;
 mod user;
@@ -19,6 +21,7 @@ use std::{fmt, sync::Arc};
 pub(crate) use cast::cast;
 pub(crate) use columns::MAX_ROOM;
 pub use columns::{Argument, Room};
+pub use density::Density;
 pub use user::{Functions, InvalidFunction};
 
 use crate::{DataType, EvalError, Value};
@@ -118,7 +121,8 @@ impl Function {
         self.0.is_strict
     }
 
-    /// Roughly how many nanoseconds a call takes, if its longest argument is a text of this many bytes.
+    /// Roughly how many nanoseconds a call takes, if its longest argument has a [payload](Value::payload) of
+    /// this many bytes.
     pub fn cost(&self, bytes: f64) -> f64 {
         match (&self.0.body, self.0.role) {
             (Body::Double(_), _) => 8.0,

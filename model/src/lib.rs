@@ -7,6 +7,7 @@ mod expr;
 mod function;
 pub mod plan;
 mod schema;
+mod signal;
 pub mod sql;
 mod time;
 mod value;
@@ -19,7 +20,8 @@ pub use condition::{
     satisfiable,
 };
 pub use expr::{Arithmetic, Comparison, EvalError, Expr, Pattern, compare_bigint_with_double};
-pub use function::{Argument, Function, Functions, InvalidFunction, Room};
+pub use function::{Argument, Density, Function, Functions, InvalidFunction, Room};
 pub use schema::{Field, Schema, SyncPolicy, Table, TableOptions, UnknownColumn};
+pub use signal::{InvalidSignal, SigSeg};
 pub use time::{InvalidTimestamp, Timestamp};
 pub use value::{DataType, Value, ordinal_of_double};

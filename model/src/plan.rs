@@ -12,13 +12,15 @@ mod aggregate;
 mod cadence;
 mod nulls;
 mod partition;
+mod signal;
 mod window;
 
 use std::{sync::Arc, time::Duration};
 
-pub use aggregate::{Accumulator, Aggregate, Call, UserAggregate};
+pub use aggregate::{Accumulator, Aggregate, Call, Synopsis, UserAggregate};
 pub use cadence::Cadence;
 pub use partition::Partition;
+pub use signal::{Rewindow, SignalOperator, Sync, Track, Unit};
 pub use window::Window;
 
 use crate::{DataType, Expr, Field, Table, Timestamp, Value};
@@ -83,7 +85,7 @@ impl SortKey {
 pub struct Plan {
     /// What it does.
     pub operator: Operator,
-    /// None for a scan, two for a join or a set operation, and else one.
+    /// None for a scan, two for a join, a set operation or `SYNC`, and else one.
     pub inputs: Vec<Plan>,
     /// Its columns. `explain` shows their names, which may repeat.
     pub fields: Vec<Field>,
@@ -140,6 +142,8 @@ pub enum Operator {
         /// Rows that tie are ordered by their other columns.
         order: Vec<SortKey>,
     },
+    /// A table function on signals.
+    Signal(SignalOperator),
 }
 
 /// Whose unmatched rows a join keeps, with NULL in the other side's columns.

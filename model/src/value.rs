@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use crate::Timestamp;
+use crate::{SigSeg, Timestamp};
 
 /// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +17,8 @@ pub enum DataType {
     Boolean,
     /// An instant, to the nanosecond.
     Timestamp,
+    /// Samples at equal distances in time.
+    Signal,
 }
 
 impl fmt::Display for DataType {
@@ -27,6 +29,7 @@ impl fmt::Display for DataType {
             Self::Text => "TEXT",
             Self::Boolean => "BOOLEAN",
             Self::Timestamp => "TIMESTAMP",
+            Self::Signal => "SIGNAL",
         })
     }
 }
@@ -46,6 +49,8 @@ pub enum Value<'a> {
     Boolean(bool),
     /// A `TIMESTAMP`.
     Timestamp(Timestamp),
+    /// A `SIGNAL`.
+    Signal(SigSeg),
 }
 
 impl Value<'_> {
@@ -58,7 +63,18 @@ impl Value<'_> {
             Self::Text(_) => DataType::Text,
             Self::Boolean(_) => DataType::Boolean,
             Self::Timestamp(_) => DataType::Timestamp,
+            Self::Signal(_) => DataType::Signal,
         })
+    }
+
+    /// The bytes of its text, or 8 for each of its samples. The other types have none.
+    #[inline]
+    pub fn payload(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Signal(signal) => 8 * signal.len(),
+            _ => 0,
+        }
     }
 
     /// The same value, owning its text.
@@ -70,11 +86,13 @@ impl Value<'_> {
             Self::Text(text) => Value::Text(Cow::Owned(text.into_owned())),
             Self::Boolean(b) => Value::Boolean(b),
             Self::Timestamp(t) => Value::Timestamp(t),
+            Self::Signal(signal) => Value::Signal(signal),
         }
     }
 }
 
-/// The value as plain text: no quotes, `NULL`, `NaN`, `Infinity`, and RFC 3339 for timestamps.
+/// The value as plain text: no quotes, `NULL`, `NaN`, `Infinity`, RFC 3339 for timestamps, and JSON
+/// for signals.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -87,6 +105,7 @@ impl fmt::Display for Value<'_> {
             Self::Text(text) => f.write_str(text),
             Self::Boolean(b) => write!(f, "{b}"),
             Self::Timestamp(t) => write!(f, "{t}"),
+            Self::Signal(signal) => write!(f, "{signal}"),
         }
     }
 }
@@ -107,6 +126,7 @@ value_from! {
     &'a str => Text, &'a String => Text, String => Text,
     bool => Boolean,
     Timestamp => Timestamp,
+    SigSeg => Signal,
 }
 
 impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {

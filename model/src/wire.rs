@@ -4,10 +4,11 @@ mod batch;
 mod condition;
 mod functions;
 mod schema;
+mod signal;
 mod status;
 mod value;
 
-pub use value::{decode_row, encode_row};
+pub use value::{check_row, decode_row, encode_row};
 
 use uuid::Uuid;
 

@@ -7,7 +7,7 @@ use streamgrid_model::{
     sql::View,
 };
 
-/// The most text in one row.
+/// The most text and samples in one row.
 const MAX_ROW_BYTES: usize = 1 << 20;
 
 /// How many characters of a value or a view a rejection quotes.
@@ -207,8 +207,15 @@ impl Admission {
         admitted
     }
 
-    /// Puts the columns in the table's order, adds those that were not sent, and stamps missing times.
+    /// Puts the columns in the table's order, adds those that were not sent, and stamps missing times:
+    /// with the earliest start of the row's signals, or else with `now`.
     fn complete(&self, sent: &Batch, now: Timestamp) -> Batch {
+        let signals = Vec::from_iter(sent.columns().iter().filter(|it| !it.signals().is_empty()));
+        let stamp = |row: usize| {
+            let starts =
+                signals.iter().filter(|it| !it.is_null(row)).map(|it| it.signals()[row].start());
+            starts.min().unwrap_or(now).as_nanos()
+        };
         let columns = self.supplies.iter().zip(&self.table.columns).enumerate().map(
             |(index, (supply, field))| {
                 let column = match supply {
@@ -219,10 +226,8 @@ impl Admission {
                 };
                 match (column.values(), column.validity()) {
                     (Values::Timestamp(times), Some(valid)) if index == self.table.time => {
-                        let times = times
-                            .iter()
-                            .zip(valid)
-                            .map(|(&time, &valid)| if valid { time } else { now.as_nanos() });
+                        let times = (0..times.len())
+                            .map(|row| if valid[row] { times[row] } else { stamp(row) });
                         Column::new(Values::Timestamp(times.collect()), None).into()
                     }
                     _ => column,
@@ -261,15 +266,14 @@ impl Admission {
 
         if batch.bytes() > MAX_ROW_BYTES {
             for row in 0..batch.len() {
-                let bytes: usize = batch
-                    .row(row)
-                    .map(|value| if let Value::Text(text) = value { text.len() } else { 0 })
-                    .sum();
+                let bytes: usize = batch.row(row).map(|value| value.payload()).sum();
                 if bytes > MAX_ROW_BYTES {
                     reject(
                         row,
                         None,
-                        format!("the row holds {bytes} bytes of text; the limit is 1 MiB"),
+                        format!(
+                            "the row holds {bytes} bytes of text or samples; the limit is 1 MiB"
+                        ),
                     );
                 }
             }

@@ -92,6 +92,8 @@ fn hashes(column: &Column) -> Vec<u64> {
         }
         Values::Double(values) => values.iter().map(|x| hasher.hash_one(x.to_bits())).collect(),
         Values::Boolean(values) => values.iter().map(|value| hasher.hash_one(value)).collect(),
+        // No key is a signal.
+        Values::Signal(signals) => vec![0; signals.len()],
         Values::Text(dictionary, codes) => {
             let entries = Vec::from_iter(dictionary.iter().map(|text| hasher.hash_one(text)));
             codes.iter().map(|&code| entries[code as usize]).collect()

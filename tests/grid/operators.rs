@@ -14,6 +14,7 @@ mod pushdown;
 mod resume;
 mod scheduling;
 mod sharing;
+mod signals;
 mod windows;
 
 use streamgrid_model::Timestamp;

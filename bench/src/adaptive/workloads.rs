@@ -1,13 +1,9 @@
 //! Queries in each of their orders, and streams whose selectivities change from phase to phase.
 
-use std::sync::Arc;
+use anyhow::Result;
+use streamgrid_model::{BatchBuilder, Schema, Timestamp, Value};
 
-use anyhow::{Result, bail};
-use streamgrid_model::{
-    Batch, BatchBuilder, Schema, Table, Timestamp, Value,
-    sql::{self, Statement},
-};
-use uuid::Uuid;
+use crate::standing::{self, Slice};
 
 /// Rows in a slice, and nanoseconds between two of them.
 const SLICE: u64 = 2048;
@@ -15,12 +11,6 @@ const TICK: i64 = 100_000;
 
 /// How many hosts, and how many users.
 const KEYS: u64 = 1000;
-
-/// A batch for each table of the schema.
-pub(super) struct Slice {
-    pub(super) batches: Vec<Batch>,
-    pub(super) watermark: i64,
-}
 
 /// A table's name, and its values between `id` and `ts`.
 type Event = (&'static str, Vec<Value<'static>>);
@@ -132,13 +122,10 @@ fn star_join() -> Workload {
 impl Workload {
     pub(super) fn schema(&self) -> Result<Schema> {
         let mut schema = Schema::default();
-        for (id, (name, columns)) in (0..).zip(self.tables) {
-            let create = format!("CREATE TABLE {name} (id BIGINT, {columns}, ts TIMESTAMP)");
-            let Statement::CreateTable { table, .. } = sql::statement(&create, &schema)? else {
-                bail!("not a table: {create}")
-            };
-            schema.insert(Arc::new(Table { id: Uuid::from_u128(id), ..table }));
-        }
+        let create = |(name, columns): &(_, _)| {
+            format!("CREATE TABLE {name} (id BIGINT, {columns}, ts TIMESTAMP)")
+        };
+        standing::create(&mut schema, self.tables.iter().map(create))?;
         Ok(schema)
     }
 

@@ -11,8 +11,8 @@ use streamgrid_engine::Program;
 use streamgrid_formats::{Format, Writer};
 use streamgrid_model::{Batch, DataType, Field, Schema};
 
-use super::events::Slice;
 use crate::process::scratch;
+use crate::standing::Slice;
 
 pub(super) struct DuckDb {
     child: Child,

@@ -1,13 +1,10 @@
 //! The events of the `nexmark` crate, as column batches.
 
-use std::sync::Arc;
-
-use anyhow::{Result, bail};
+use anyhow::Result;
 use nexmark::{EventGenerator, config::NexmarkConfig, event::Event};
-use streamgrid_model::{
-    Batch, BatchBuilder, Schema, Timestamp, Value,
-    sql::{self, Statement},
-};
+use streamgrid_model::{BatchBuilder, Schema, Timestamp, Value};
+
+use crate::standing::{self, Slice};
 
 /// In the order of their names, which is that of a [`Schema`].
 const TABLES: [&str; 3] = [
@@ -25,23 +22,9 @@ const SLICE: u64 = 4096;
 /// 2024-01-01 in milliseconds. The default is the clock, under which no two runs have the same windows.
 const START: u64 = 1_704_067_200_000;
 
-/// Consecutive events.
-pub(super) struct Slice {
-    /// One for each table of the schema.
-    pub(super) batches: Vec<Batch>,
-    /// No later event has an earlier time.
-    pub(super) watermark: i64,
-}
-
 pub(super) fn schema() -> Result<Schema> {
     let mut schema = Schema::default();
-    for (id, create) in (1..).zip(TABLES) {
-        let Statement::CreateTable { mut table, .. } = sql::statement(create, &schema)? else {
-            bail!("{create} makes no table");
-        };
-        table.id = uuid::Uuid::from_u128(id);
-        schema.insert(Arc::new(table));
-    }
+    standing::create(&mut schema, TABLES.map(String::from))?;
     Ok(schema)
 }
 

@@ -10,12 +10,11 @@ use streamgrid_engine::Scheduler;
 use streamgrid_model::{Batch, Schema};
 
 use super::{
-    events::{self, Slice},
-    geometric_mean,
+    events, geometric_mean,
     queries::{QUERIES, Query},
-    standing::Standing,
 };
 use crate::report::{conclude, median};
+use crate::standing::{Slice, Standing};
 
 /// How many events come at a time.
 const BATCHES: [u64; 2] = [16, 4096];

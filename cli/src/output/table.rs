@@ -38,7 +38,10 @@ impl Table {
         &mut self,
         rows: impl Iterator<Item: IntoIterator<Item = Value<'a>>>,
     ) -> String {
-        let cell = |value: Value<'_>| printable(&value.to_string()).into_owned();
+        let cell = |value: Value<'_>| match value {
+            Value::Signal(signal) => format!("{signal:?}"),
+            _ => printable(&value.to_string()).into_owned(),
+        };
         let rows: Vec<Vec<_>> = rows.map(|row| row.into_iter().map(cell).collect()).collect();
         let header = self.header.take();
         for row in header.iter().chain(&rows) {

@@ -44,7 +44,9 @@ impl Publish {
         let hints = KeyHints { names: names.as_deref(), view: self.view() };
         let inferred = loop {
             let grew = input.extend_sample().await?;
-            input.fill_sample().await?;
+            if input.has_lines {
+                input.fill_sample().await?;
+            }
             match infer(syntax, input.sample(), &name, hints, options) {
                 Err(InferError::NoRows | InferError::NoPoints(_)) if grew => {}
                 inferred => break inferred.with_context(|| input.name.clone())?,

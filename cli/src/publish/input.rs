@@ -20,6 +20,8 @@ pub(super) struct Input {
     pub(super) name: String,
     /// Whether it has an end that is known beforehand, as a pipe has not.
     pub(super) is_file: bool,
+    /// Whether it is text, of which only whole lines can be tried.
+    pub(super) has_lines: bool,
     /// Drawn only for a file, and only on a terminal.
     pub(super) progress: ProgressBar,
     source: Box<dyn AsyncRead + Unpin>,
@@ -36,6 +38,7 @@ impl Input {
         let mut input = Self {
             name: "stdin".to_owned(),
             is_file: false,
+            has_lines: true,
             progress: ProgressBar::hidden(),
             source: Box::new(tokio::io::stdin()),
             chunk: vec![0; CHUNK_BYTES],
@@ -61,7 +64,11 @@ impl Input {
     /// The whole lines that were read ahead.
     pub(super) fn sample(&self) -> &[u8] {
         let last_end = || self.ahead.iter().rposition(|byte| b"\r\n".contains(byte));
-        if self.has_ended { &self.ahead } else { &self.ahead[..last_end().map_or(0, |at| at + 1)] }
+        if self.has_ended || !self.has_lines {
+            &self.ahead
+        } else {
+            &self.ahead[..last_end().map_or(0, |at| at + 1)]
+        }
     }
 
     /// Waits for more to read ahead. False if the sample is already all that it can be.

@@ -1,13 +1,15 @@
 //! The options that say how the input is written.
 
-use std::path::Path;
+use std::{path::Path, time::SystemTime};
 
+use anyhow::{Result, ensure};
 use clap::{
     Args, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use jiff::tz::TimeZone;
-use streamgrid_formats::{DateOrder, Decimal, EpochUnit, ReadOptions, Syntax};
+use streamgrid_formats::{DateOrder, Decimal, EpochUnit, ReadOptions, Recorded, Syntax};
+use streamgrid_model::Timestamp;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "How the input is written")]
@@ -37,6 +39,9 @@ pub(super) struct InputOptions {
     /// Text that stands for a missing value, such as N/A; may be repeated
     #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
     null: Vec<String>,
+    /// The time of a WAV file's first sample [default: so that a file ends now; for a pipe, now]
+    #[arg(long, value_name = "TIME")]
+    start: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -50,6 +55,9 @@ enum InputFormat {
     Line,
     /// Prometheus text
     Prom,
+    /// Sound, or any other samples
+    #[value(alias = "wave")]
+    Wav,
 }
 
 const ORDERS: [(&str, DateOrder); 3] =
@@ -72,14 +80,24 @@ fn one_of<T: Copy + Send + Sync>(
 }
 
 impl InputOptions {
-    pub(super) fn syntax(&self, file: Option<&Path>) -> Syntax {
+    pub(super) fn syntax(&self, file: Option<&Path>, is_file: bool) -> Result<Syntax> {
         let by_extension = || InputFormat::from_str(file?.extension()?.to_str()?, true).ok();
-        match self.format.or_else(by_extension) {
+        let (format, now) = (self.format.or_else(by_extension), SystemTime::now().into());
+        let is_wav = matches!(format, Some(InputFormat::Wav));
+        ensure!(
+            is_wav || self.start.is_none(),
+            "--start is for WAV files; other rows bring their own times"
+        );
+        Ok(match format {
+            Some(InputFormat::Wav) if is_file && self.start.is_none() => {
+                Syntax::Wav(Recorded::Until(now))
+            }
+            Some(InputFormat::Wav) => Syntax::Wav(Recorded::From(self.start.unwrap_or(now))),
             Some(InputFormat::Jsonl) => Syntax::JsonLines,
             Some(InputFormat::Line) => Syntax::Line(self.epoch.map(Into::into).unwrap_or_default()),
             Some(InputFormat::Prom) => Syntax::Prom,
             Some(InputFormat::Csv) | None => Syntax::Csv,
-        }
+        })
     }
 
     pub(super) fn for_reader(&self) -> ReadOptions {

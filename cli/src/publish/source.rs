@@ -24,7 +24,7 @@ impl Source {
 
     /// Takes in more of the input, and says whether that was the end.
     pub(super) async fn read(&mut self) -> Result<bool> {
-        if !self.is_rehearsed {
+        if !self.is_rehearsed && self.input.has_lines {
             self.rehearse().await?;
             self.is_rehearsed = true;
         }

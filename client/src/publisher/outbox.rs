@@ -110,7 +110,10 @@ impl Outbox {
             let reason = format!("expected {} values, found {}", self.columns.len(), row.len());
             return Err(refusal(number, None, reason));
         }
-        let size = |value: &Value<'_>| if let Value::Text(text) = value { text.len() } else { 8 };
+        let size = |value: &Value<'_>| match value {
+            Value::Text(_) | Value::Signal(_) => value.payload(),
+            _ => 8,
+        };
         let bytes: usize = row.iter().map(size).sum();
         if bytes > MAX_ROW_BYTES {
             let reason = format!("a row may be at most 1 MiB, and this one has {bytes} bytes");

@@ -120,12 +120,9 @@ impl State {
             }
             Self::Extreme(extreme) => {
                 put_count(bytes, extreme.best().is_some().into());
-                match extreme.best() {
-                    Some(Scalar::Ordinal(ordinal)) => put_signed(bytes, (*ordinal).into()),
-                    Some(Scalar::Text(text)) => put_bytes(bytes, text.as_bytes()),
-                    None => {}
-                }
+                extreme.best().inspect(|best| best.put(bytes));
             }
+            Self::Sketch(sketch) => sketch.put(bytes),
             _ => unreachable!("a summary has no other states"),
         }
     }
@@ -146,13 +143,8 @@ impl Function {
                 **moments = (Sum::take(bytes, counts, exponents)?, Dyadic::take(bytes, squares)?);
             }
             State::Extreme(_) if take_unsigned::<u8>(bytes)? == 0 => {}
-            State::Extreme(extreme) => {
-                let best = match self.input {
-                    DataType::Text => Scalar::Text(str::from_utf8(take_bytes(bytes)?).ok()?.into()),
-                    _ => Scalar::Ordinal(take_signed(bytes)?),
-                };
-                extreme.update(best, false);
-            }
+            State::Extreme(extreme) => _ = extreme.update(Scalar::take(bytes, self.input)?, false),
+            State::Sketch(sketch) => sketch.take(bytes, self.input, rows)?,
             _ => return None,
         }
         Some(state)

@@ -2,7 +2,10 @@
 
 use streamgrid_model::{Column, DataType, Value, Values, ordinal_of_double};
 
-use crate::row::{self, SortedRow};
+use crate::{
+    row::{self, SortedRow},
+    summary::codec::{put_bytes, put_signed, take_bytes, take_signed},
+};
 
 /// Something whose memory is counted.
 pub(super) trait Item: Ord + Clone {
@@ -16,7 +19,7 @@ impl Item for SortedRow {
 }
 
 /// A value other than NULL, which compares with others of its column as SQL has it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Scalar {
     Ordinal(i64),
     Text(Box<str>),
@@ -37,6 +40,20 @@ impl Scalar {
             Self::Text(text) => text.to_string().into(),
         }
     }
+
+    pub(super) fn put(&self, bytes: &mut Vec<u8>) {
+        match self {
+            Self::Ordinal(ordinal) => put_signed(bytes, (*ordinal).into()),
+            Self::Text(text) => put_bytes(bytes, text.as_bytes()),
+        }
+    }
+
+    pub(super) fn take(bytes: &mut &[u8], data_type: DataType) -> Option<Self> {
+        Some(match data_type {
+            DataType::Text => Self::Text(str::from_utf8(take_bytes(bytes)?).ok()?.into()),
+            _ => Self::Ordinal(take_signed(bytes)?),
+        })
+    }
 }
 
 impl Item for Scalar {
@@ -54,6 +71,6 @@ pub(crate) fn ordinal(column: &Column, row: usize) -> i64 {
         Values::BigInt(values) | Values::Timestamp(values) => values[row],
         Values::Double(values) => ordinal_of_double(values[row]),
         Values::Boolean(values) => values[row].into(),
-        Values::Text(..) => unreachable!("text has no ordinal"),
+        Values::Text(..) | Values::Signal(_) => unreachable!("it has no ordinal"),
     }
 }

@@ -2,14 +2,13 @@
 
 use streamgrid_model::plan::Relief;
 
-use super::{Grouping, Groups, Regime};
+use super::{Grouping, Groups};
 use crate::memory::relief::{Cut, Lever};
 
 impl Grouping {
     /// There is none if rows can leave.
     pub(crate) fn lever(&self, relief: Relief) -> Option<Lever> {
-        let only_grows = matches!(self.regime, Regime::Closing | Regime::Growing);
-        Lever::shedding(relief, "groups", &[&self.keys]).filter(|_| only_grows)
+        Lever::shedding(relief, "groups", &[&self.keys]).filter(|_| self.regime.only_grows())
     }
 }
 

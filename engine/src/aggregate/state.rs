@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use streamgrid_model::{
-    Batch, DataType, EvalError, Field, Value,
-    plan::{Accumulator, Aggregate, Call},
+    Batch, DataType, EvalError, Field, SigSeg, Timestamp, Value,
+    plan::{Accumulator, Aggregate, Call, Synopsis},
 };
 
 use super::{
@@ -15,8 +15,12 @@ use super::{
     ordinal,
     quantile::Quantile,
     scalar::{Item, Scalar},
+    sketch::Sketch,
 };
 use crate::row::{self, Row, SortedRow};
+
+/// What one of [`State::Samples`] takes.
+const SAMPLE_BYTES: isize = 48;
 
 pub(super) enum State {
     Count(i64),
@@ -28,6 +32,9 @@ pub(super) enum State {
     End(Box<Extreme<SortedRow>>),
     Quantile(Quantile),
     Counter(Box<Counter>),
+    Sketch(Box<Sketch>),
+    /// The time and the bits of each.
+    Samples(Multiset<(i64, u64)>),
     User(Box<dyn Accumulator>),
     /// The values, and the state of one of each.
     Distinct(Box<(Multiset<Scalar>, State)>),
@@ -47,6 +54,15 @@ impl State {
             (Self::End(own), Self::End(other)) => return own.merge(other),
             (Self::Quantile(own), Self::Quantile(other)) => return own.merge(other),
             (Self::Counter(own), Self::Counter(other)) => return own.merge(other),
+            (Self::Sketch(own), Self::Sketch(other)) => {
+                let before = own.bytes();
+                own.merge(other);
+                return own.bytes() - before;
+            }
+            (Self::Samples(own), Self::Samples(other)) => {
+                other.iter().for_each(|&sample| own.insert(sample));
+                return SAMPLE_BYTES * other.len().cast_signed();
+            }
             _ => unreachable!("only the calls that can be merged are"),
         }
         0
@@ -68,33 +84,52 @@ impl Function {
     pub(super) fn new(field: &Field, call: &Call, input: &[Field], regime: Regime) -> Self {
         let mut call = call.clone();
         call.distinct &= !matches!(call.function, Aggregate::Min | Aggregate::Max);
+        // Where the rows are kept anyway, or a number is all that it takes, an estimate gains nothing.
+        match call.function {
+            Aggregate::ApproxCount(_) => call.function = Aggregate::Count,
+            Aggregate::ApproxSum(_) => call.function = Aggregate::Sum,
+            Aggregate::Synopsis(Synopsis::Distinct) if !regime.only_grows() => {
+                (call.function, call.distinct) = (Aggregate::Count, true);
+            }
+            _ => {}
+        }
         let input = call.arguments.first().map_or(DataType::BigInt, |&it| input[it].data_type);
         Self { name: field.name.clone(), call, input, output: field.data_type, regime }
     }
 
     /// Under [`Regime::Closing`].
     pub(super) fn is_compact(&self) -> bool {
-        use Aggregate::{Delta, DiscretePercentile, Percentile, Rate, User};
+        use Aggregate::{Delta, DiscretePercentile, Percentile, Rate, ToSignal, User};
         !self.call.distinct
             && !matches!(
                 self.call.function,
-                Percentile(_) | DiscretePercentile(_) | Delta | Rate | User(_)
+                Percentile(_)
+                    | DiscretePercentile(_)
+                    | Delta
+                    | Rate
+                    | ToSignal(_)
+                    | User(_)
+                    | Aggregate::Synopsis(Synopsis::HeavyHitters(_))
             )
     }
 
     pub(super) fn start(&self) -> State {
         let regime = self.regime;
         let state = match &self.call.function {
-            Aggregate::Count => State::Count(0),
-            Aggregate::Sum | Aggregate::Avg => State::Sum(Sum::default()),
+            Aggregate::Count | Aggregate::ApproxCount(_) => State::Count(0),
+            Aggregate::Sum | Aggregate::ApproxSum(_) | Aggregate::Avg => State::Sum(Sum::default()),
             Aggregate::Variance { .. } | Aggregate::Stddev { .. } => State::Moments(Box::default()),
             Aggregate::Min => State::Extreme(Extreme::new(Ordering::Less, regime)),
             Aggregate::Max => State::Extreme(Extreme::new(Ordering::Greater, regime)),
             Aggregate::First => State::End(Extreme::new(Ordering::Less, regime).into()),
             Aggregate::Last => State::End(Extreme::new(Ordering::Greater, regime).into()),
-            Aggregate::Percentile(_) | Aggregate::DiscretePercentile(_) => {
-                State::Quantile(Quantile::new(regime))
+            Aggregate::Synopsis(it) if regime.only_grows() => {
+                State::Sketch(Sketch::new(*it).into())
             }
+            Aggregate::ToSignal(_) => State::Samples(Multiset::default()),
+            Aggregate::Percentile(_)
+            | Aggregate::DiscretePercentile(_)
+            | Aggregate::Synopsis(_) => State::Quantile(Quantile::new(regime)),
             Aggregate::Delta | Aggregate::Rate => State::Counter(Counter::new(self.input).into()),
             Aggregate::User(user) => State::User((user.start)()),
         };
@@ -137,6 +172,23 @@ impl Function {
                 Dyadic::of(number).inspect(|x| moments.1.add(&x.times(x), leaves));
             }
             State::Extreme(it) => return Ok(it.update(Scalar::of(argument(0), row), leaves)),
+            State::Sketch(sketch) => {
+                let before = sketch.bytes();
+                sketch.add(argument, row);
+                return Ok(sketch.bytes() - before);
+            }
+            State::Samples(samples) => {
+                let Value::Double(x) = argument(0).get(row) else { return Ok(0) };
+                let sample = (ordinal(argument(1), row), x.to_bits());
+                if leaves {
+                    return Ok(-SAMPLE_BYTES * isize::from(samples.remove(&sample)));
+                }
+                samples.insert(sample);
+                return Ok(SAMPLE_BYTES);
+            }
+            State::Quantile(_)
+                if matches!(self.call.function, Aggregate::Synopsis(_))
+                    && matches!(argument(0).get(row), Value::Double(x) if !x.is_finite()) => {}
             State::Quantile(it) => return Ok(it.update(Scalar::of(argument(0), row), leaves)),
             State::End(it) => {
                 let split = put_order();
@@ -191,6 +243,13 @@ impl Function {
                 row::read(&mut best.row(), self.input, &mut Vec::new()).into_owned()
             }),
             State::Quantile(values) => self.percentile(values).into(),
+            State::Sketch(sketch) if let Aggregate::Synopsis(it) = *function => {
+                sketch.result(it, self.input)
+            }
+            State::Samples(samples) if let Aggregate::ToSignal(rate) = *function => {
+                signal(samples, rate).into()
+            }
+            State::Sketch(_) | State::Samples(_) => unreachable!("it was made for this function"),
             State::Counter(counter) => match (function, counter.growth()) {
                 (Aggregate::Rate, Some((_, 0))) | (_, None) => Value::Null,
                 (Aggregate::Rate, Some((sum, nanos))) => sum.divided_by(nanos as f64 / 1e9).into(),
@@ -233,9 +292,22 @@ impl Function {
                 let rank = (fraction * count * (1.0 - 2.0 * f64::EPSILON)).ceil() as usize;
                 Some(values.at(rank.saturating_sub(1))?.0.value(self.input))
             }
+            // The rank that the sketch goes by.
+            Aggregate::Synopsis(Synopsis::Percentile(fraction)) => {
+                Some(values.at((fraction * (count - 1.0)) as usize)?.0.value(self.input))
+            }
             _ => None,
         }
     }
+}
+
+/// `None` unless each sample is within half a period of its place.
+fn signal(samples: &Multiset<(i64, u64)>, rate: f64) -> Option<SigSeg> {
+    let values = Vec::from_iter(samples.iter().map(|&(_, bits)| f64::from_bits(bits)));
+    let signal = SigSeg::new(Timestamp::from_nanos(samples.first()?.0), rate, values).ok()?;
+    let mut places =
+        samples.iter().map(|&(time, _)| signal.position(Timestamp::from_nanos(time))).enumerate();
+    places.all(|(index, place)| (place - index as f64).abs() < 0.5).then(|| signal.clone())
 }
 
 #[inline]

@@ -90,6 +90,9 @@ impl Meter<'_> {
     }
 
     fn texts(&self, column: &Column) -> Option<Texts> {
+        if let Some(signal) = column.signals().first() {
+            return Some(Texts { distinct: self.rows, length: 8.0 * signal.len() as f64 });
+        }
         let Values::Text(dictionary, _) = column.values() else { return None };
         let entries = dictionary.iter().len().max(1) as f64;
         Some(Texts {

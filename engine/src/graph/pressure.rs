@@ -43,7 +43,7 @@ pub(super) fn valves(program: &Program) -> Vec<Option<Valve>> {
             let reach = match recall {
                 Recall::Span(span) => reaches[index].saturating_add(span),
                 // What it holds says nothing of what it would hold, had it been given everything.
-                Recall::Held | Recall::All => i64::MAX,
+                Recall::Held | Recall::Beyond(_) | Recall::All => i64::MAX,
             };
             (own, reaches[input]) = (reach.max(own), reach.max(reaches[input]));
         }

@@ -146,7 +146,7 @@ impl Operator for Changing {
     }
 }
 
-fn is_same(old: &[Value<'_>], new: &[Value<'_>]) -> bool {
+pub(super) fn is_same(old: &[Value<'_>], new: &[Value<'_>]) -> bool {
     old.iter().zip(new).all(|pair| match pair {
         (Value::Double(x), Value::Double(y)) => x.to_bits() == y.to_bits(),
         (x, y) => x == y,
@@ -154,6 +154,5 @@ fn is_same(old: &[Value<'_>], new: &[Value<'_>]) -> bool {
 }
 
 fn footprint(results: &[Value<'_>]) -> usize {
-    let text = |value: &Value<'_>| if let Value::Text(text) = value { text.len() } else { 0 };
-    size_of::<Standing>() + size_of_val(results) + results.iter().map(text).sum::<usize>()
+    size_of::<Standing>() + size_of_val(results) + results.iter().map(Value::payload).sum::<usize>()
 }

@@ -15,12 +15,12 @@ pub(crate) struct Extent {
 
 impl Extent {
     /// The first instant from `time` on at which the window moves.
-    fn next_move(self, time: i64) -> i64 {
+    pub(super) fn next_move(self, time: i64) -> i64 {
         after(time, self.slide - 1 - time.rem_euclid(self.slide))
     }
 
     /// The instant at which a row of this time leaves.
-    fn end(self, time: i64) -> i64 {
+    pub(super) fn end(self, time: i64) -> i64 {
         self.next_move(after(time, self.length))
     }
 
@@ -34,7 +34,7 @@ impl Extent {
     }
 
     /// The rows before this time have entered when the watermark is at `watermark`.
-    fn entered(self, watermark: i64) -> i64 {
+    pub(super) fn entered(self, watermark: i64) -> i64 {
         if watermark > END {
             return watermark;
         }

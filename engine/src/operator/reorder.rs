@@ -1,5 +1,9 @@
 //! Putting changes in the order of their instants.
 
+use std::ops::Range;
+
+use streamgrid_model::DataType;
+
 use super::{
     Coupling, Deadline, Operator, Outcome, Outlet,
     backlog::{Backlog, Lateness},
@@ -73,7 +77,14 @@ fn consolidated(changes: Changes) -> Changes {
     if changes.instants.is_sorted_by(|x, y| x < y) {
         return changes;
     }
-    let width = changes.batch.columns().len();
+    // Signals are compared where they lie, and only if all else is equal.
+    let columns = changes.batch.columns();
+    let (signals, plain): (Vec<_>, Vec<_>) =
+        (0..columns.len()).partition(|&it| columns[it].data_type() == DataType::Signal);
+    let (plain, signals) = (changes.batch.project(&plain), changes.batch.project(&signals));
+    let signals_of = |row: usize| {
+        signals.columns().iter().map(move |it| (!it.is_null(row)).then(|| &it.signals()[row]))
+    };
     let (mut selection, mut entering) = (Vec::with_capacity(changes.len()), Vec::new());
     let (mut bytes, mut rows) = (Vec::new(), Vec::new());
     for run in changes.by_instant() {
@@ -81,12 +92,16 @@ fn consolidated(changes: Changes) -> Changes {
         rows.clear();
         for row in run {
             let start = bytes.len();
-            row::put_row(&mut bytes, &changes.batch, width, row);
+            row::put_row(&mut bytes, &plain, plain.columns().len(), row);
             rows.push((start..bytes.len(), row));
         }
         // Stable, so that among equal rows the retractions stay first.
-        rows.sort_by_key(|(range, _)| &bytes[range.clone()]);
-        for equal in rows.chunk_by(|(x, _), (y, _)| bytes[x.clone()] == bytes[y.clone()]) {
+        let compare = |(x, x_row): &(Range<usize>, usize), (y, y_row): &(Range<usize>, usize)| {
+            let order = bytes[x.clone()].cmp(&bytes[y.clone()]);
+            order.then_with(|| signals_of(*x_row).cmp(signals_of(*y_row)))
+        };
+        rows.sort_by(compare);
+        for equal in rows.chunk_by(|x, y| compare(x, y).is_eq()) {
             let (leave, enter) =
                 equal.split_at(equal.partition_point(|&(_, row)| changes.is_retraction(row)));
             selection.extend(leave.iter().skip(enter.len()).map(|&(_, row)| row as u32));

@@ -39,6 +39,7 @@ impl Writer {
     #[inline]
     pub(crate) fn value(&mut self, value: &Value<'_>) -> &mut Self {
         self.columns[self.next].push(value).expect("results have their fields' types");
+        self.written += value.payload();
         self.next += 1;
         self
     }

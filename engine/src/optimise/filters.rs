@@ -5,7 +5,7 @@
 
 use streamgrid_model::{
     Comparison, DataType, Expr, Field, Timestamp,
-    plan::{JoinKind, Operator, Plan, Window},
+    plan::{JoinKind, Operator, Plan, SignalOperator, Window},
 };
 
 use super::{all_of, conjuncts, inlined};
@@ -55,6 +55,18 @@ fn push_through(mut plan: Plan, wanted: Vec<Expr>, mode: Mode) -> Plan {
             let width = plan.inputs[0].fields.len();
             split(wanted, |it| unchanged(it).filter(|it| it.columns().last() < Some(&width)))
         }
+        Operator::Signal(SignalOperator::Rewindow(it)) => {
+            let keys = Vec::from_iter(0..it.track.keys);
+            split(wanted, |conjunct| on_groups(conjunct, &keys, fields).filter(|it| !can_fail(it)))
+        }
+        Operator::Signal(SignalOperator::Samples { .. }) => {
+            let width = plan.inputs[0].fields.len();
+            split(wanted, |it| {
+                unchanged(it).filter(|it| it.columns().last() < Some(&width) && !can_fail(it))
+            })
+        }
+        // A control row that gives no result may still discard samples.
+        Operator::Signal(SignalOperator::Sync(_)) => (Vec::new(), wanted),
         // The last row decides where the window is, whether it is wanted or not.
         Operator::Window(Window::Range { .. }) if mode == Mode::Once => (Vec::new(), wanted),
         Operator::Window(Window::Range { .. }) => (wanted, Vec::new()),

@@ -2,7 +2,7 @@
 
 use streamgrid_model::{
     Expr, Field,
-    plan::{Analytic, Operator, Plan, Window},
+    plan::{Analytic, Operator, Plan, SignalOperator, Sync, Window},
 };
 
 use super::{columns_of, inlined, renumbered, reordered};
@@ -40,8 +40,14 @@ impl Kept {
     }
 }
 
+/// The plan with all its columns, and no more below than they need.
+pub(super) fn whole(plan: Plan) -> Plan {
+    let all = Vec::from_iter(0..plan.fields.len());
+    exactly(plan, &all)
+}
+
 /// The plan with just these columns, which ascend.
-pub(super) fn exactly(plan: Plan, needed: &[usize]) -> Plan {
+fn exactly(plan: Plan, needed: &[usize]) -> Plan {
     let (plan, kept) = prune(plan, &Kept(needed.to_vec()));
     if kept.0 == needed {
         return plan;
@@ -110,6 +116,27 @@ fn prune_operator(mut plan: Plan, needed: &Kept) -> (Plan, Kept) {
             let kept = needed.and((0..width).filter(|_| operator != Operator::Union));
             let right = exactly(inputs.remove(0), &kept.0);
             (exactly(input, &kept.0).combine(operator, right), kept)
+        }
+        Operator::Signal(SignalOperator::Rewindow(it)) => {
+            (whole(input).rewindow(it), Kept::new(0..fields.len()))
+        }
+        Operator::Signal(SignalOperator::Samples { signal, time }) => {
+            let kept = needed.before(width).and([signal]).and(time);
+            let plan =
+                exactly(input, &kept.0).samples(kept.place(signal), time.map(|it| kept.place(it)));
+            (plan, kept.and(width..fields.len()))
+        }
+        Operator::Signal(SignalOperator::Sync(sync)) => {
+            let kept = needed.before(width).and(sync.columns());
+            let sync = Sync {
+                keys: kept.places(&sync.keys),
+                range: sync.range.map(|it| kept.place(it)),
+                accept: sync.accept.map(|it| kept.place(it)),
+                ..sync
+            };
+            let lanes = fields[width..].iter().map(|field| field.name.clone());
+            let plan = exactly(input, &kept.0).sync(whole(inputs.remove(0)), sync, lanes);
+            (plan, kept.and(width..fields.len()))
         }
         Operator::Over { .. } if !needed.0.contains(&width) => prune(input, needed),
         Operator::Over { mut function, partition, order } => {

@@ -130,6 +130,7 @@ impl<'a> Compiler<'a> {
             plan::Operator::Except { all } => self.difference(plan, false, *all, reading),
             plan::Operator::Intersect { all } => self.difference(plan, true, *all, reading),
             plan::Operator::Over { .. } => self.over(plan, i64::MAX, reading),
+            plan::Operator::Signal(operator) => self.signal(plan, operator, reading),
         }
     }
 
@@ -223,5 +224,13 @@ pub(super) fn closing(edge: &Edge, deadline: Deadline) -> String {
     match deadline {
         Deadline::At(_) => "at the end".into(),
         Deadline::After { column, .. } => format!("as {} closes", edge.fields[column].name),
+    }
+}
+
+/// A plan's columns as expressions over what is below its projection, and that. Without one, it is itself.
+pub(super) fn below_projection(plan: &Plan) -> (Vec<Expr>, &Plan) {
+    match &plan.operator {
+        plan::Operator::Project(exprs) => (exprs.clone(), &plan.inputs[0]),
+        _ => ((0..plan.fields.len()).map(Expr::Column).collect(), plan),
     }
 }

@@ -2,12 +2,12 @@
 
 use streamgrid_model::{
     Expr, Field,
-    plan::{Call, Operator, Plan, Window},
+    plan::{Aggregate, Call, Operator, Plan, Synopsis, Window},
 };
 
 use super::{
-    Inlet, Recall,
-    compile::{Compiled, Compiler, Reading, closing},
+    Inlet, Mode, Recall, Refusal,
+    compile::{Compiled, Compiler, Reading, below_projection, closing},
     edge::{Clock, Edge, Order, Role, Updates},
     window::{bounds, hop_label},
 };
@@ -22,9 +22,9 @@ use crate::{
 };
 
 /// Keys and calls.
-struct Aggregation {
-    keys: Vec<usize>,
-    calls: Vec<(Field, Call)>,
+pub(super) struct Aggregation {
+    pub(super) keys: Vec<usize>,
+    pub(super) calls: Vec<(Field, Call)>,
 }
 
 impl Aggregation {
@@ -33,13 +33,20 @@ impl Aggregation {
     }
 
     /// Its results, as far as they follow from the input's keys.
-    fn output(&self, input: &Edge) -> Edge {
+    pub(super) fn output(&self, input: &Edge) -> Edge {
         let mut keys = input.projected(&input.outputs(self.keys.iter().copied()));
         keys.roles.iter_mut().for_each(|role| role.is_key = true);
         keys.extended(self.calls.iter().map(|(field, _)| (field.clone(), Role::default())))
     }
 
-    fn label(&self, input: &Edge) -> String {
+    fn synopses(&self) -> impl Iterator<Item = Synopsis> {
+        self.calls.iter().filter_map(|(_, call)| match call.function {
+            Aggregate::Synopsis(synopsis) => Some(synopsis),
+            _ => None,
+        })
+    }
+
+    pub(super) fn label(&self, input: &Edge) -> String {
         let calls = Vec::from_iter(self.calls.iter().map(|(field, _)| &*field.name)).join(", ");
         match input.names(&self.keys) {
             keys if calls.is_empty() => format!("Distinct {keys}").trim_end().into(),
@@ -64,7 +71,11 @@ impl<'a> Compiler<'a> {
         {
             return Ok(edge);
         }
+        if let Some(edge) = self.estimated(&plan.inputs[0], &aggregation, reading)? {
+            return Ok(edge);
+        }
         let input = self.plan(&plan.inputs[0], reading)?;
+        let input = self.fit_for(&aggregation, input, reading)?;
         let label = aggregation.label(&input);
         if let Some((deadline, recall)) = input.deadline(keys) {
             let grouping = aggregation.grouping(&input, Regime::Closing);
@@ -87,12 +98,31 @@ impl<'a> Compiler<'a> {
         Ok(if only_grows { output } else { output.changing() })
     }
 
-    /// `None` if the windows never close.
-    fn fused(
+    /// Its input, as its synopses need it. None can let go of a row, though two have an exact stand-in.
+    fn fit_for(
         &mut self,
-        fused: Fused<'a>,
+        aggregation: &Aggregation,
+        mut input: Edge,
         reading: Reading,
-    ) -> Result<Option<Edge>, super::Refusal> {
+    ) -> Compiled {
+        for synopsis in aggregation.synopses() {
+            match synopsis {
+                Synopsis::Distinct | Synopsis::Percentile(_) => {}
+                _ if !input.is_append_only() => {
+                    return Err(Refusal::Unsubtractable(synopsis.name()));
+                }
+                // Its counts depend on the order of the rows, and a replay must give the same.
+                Synopsis::HeavyHitters(_) if reading.mode == Mode::Continuous => {
+                    input = self.consolidate(input)
+                }
+                _ => {}
+            }
+        }
+        Ok(input)
+    }
+
+    /// `None` if the windows never close.
+    fn fused(&mut self, fused: Fused<'a>, reading: Reading) -> Result<Option<Edge>, Refusal> {
         let Fused { input: plan, window, below, time, partition, aggregation, places } = fused;
         let input = self.plan(plan, reading)?;
         let closes = input.last.is_some() || input.projected(&below).clock(time).is_some();
@@ -100,6 +130,7 @@ impl<'a> Compiler<'a> {
             return Ok(None);
         }
         let input = self.project(input, below.clone());
+        let input = self.fit_for(&aggregation, input, reading)?;
         let grouping = aggregation.grouping(&input, Regime::Closing);
         let (groups, label) =
             (aggregation.output(&input), format!(": {}", aggregation.label(&input)));
@@ -148,10 +179,7 @@ struct Fused<'a> {
 impl<'a> Fused<'a> {
     /// `plan` is the input of the aggregation.
     fn of(plan: &'a Plan, Aggregation { keys, calls }: &Aggregation) -> Option<Self> {
-        let (exprs, windowed) = match &plan.operator {
-            Operator::Project(exprs) => (exprs.clone(), &plan.inputs[0]),
-            _ => ((0..plan.fields.len()).map(Expr::Column).collect(), plan),
-        };
+        let (exprs, windowed) = below_projection(plan);
         let Operator::Window(window) = &windowed.operator else { return None };
         let input = &windowed.inputs[0];
         let (time, partition) = match window {

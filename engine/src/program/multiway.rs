@@ -15,7 +15,7 @@ use streamgrid_model::{
 use self::{flat::Flat, wiring::Wiring};
 use super::{
     Recall, Refusal,
-    compile::{Compiled, Compiler, Reading},
+    compile::{Compiled, Compiler, Reading, below_projection},
     edge::Edge,
     join::{Method, UNBOUNDED, keeps_for_ever, method, readings_of},
     join_condition::JoinCondition,
@@ -72,10 +72,7 @@ impl<'a> Compiler<'a> {
         reading: Reading,
     ) -> Result<Branch<'a>, Refusal> {
         let plan = &join.inputs[side];
-        let (below, exprs) = match &plan.operator {
-            Operator::Project(exprs) => (&plan.inputs[0], exprs.clone()),
-            _ => (plan, (0..plan.fields.len()).map(Expr::Column).collect()),
-        };
+        let (exprs, below) = below_projection(plan);
         // A join that others read too is computed once, and stays.
         if let Operator::Join { kind: JoinKind::Inner, on, as_of: None } = &below.operator
             && self.routing != Routing::Fixed

@@ -73,7 +73,7 @@ pub(super) fn follows(query: &Query, pane: i64) -> bool {
         match plan.operator {
             Operator::Window(Window::Hop { slide, size, .. })
                 if slide % pane == 0 && size % pane == 0 => {}
-            Operator::Window(_) | Operator::Join { .. } => return false,
+            Operator::Window(_) | Operator::Join { .. } | Operator::Signal(_) => return false,
             _ => {}
         }
         pending.extend(&plan.inputs);

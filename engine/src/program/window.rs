@@ -98,13 +98,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn range(&mut self, edge: Edge, extent: Extent, mode: Mode) -> Edge {
-        let label = match extent {
-            Extent { length: 1, slide: 1 } => "Window NOW".into(),
-            Extent { length, slide: 1 } => format!("Window RANGE {:?}", span(length)),
-            Extent { length, slide } => {
-                format!("Window RANGE {:?} SLIDE {:?}", span(length), span(slide))
-            }
-        };
+        let label = range_label(extent);
         if mode == Mode::Once {
             let step = self.add(label, [(&edge, Recall::All)], move || Recent::new(extent));
             return Edge { step, ..edge };
@@ -175,6 +169,16 @@ pub(super) fn bounds([start, end]: [Option<Clock>; 2]) -> [(Field, Role); 2] {
         .map(|(name, clock)| (Field::new(name, DataType::Timestamp), Role::key(clock)))
 }
 
+pub(super) fn range_label(extent: Extent) -> String {
+    match extent {
+        Extent { length: 1, slide: 1 } => "Window NOW".into(),
+        Extent { length, slide: 1 } => format!("Window RANGE {:?}", span(length)),
+        Extent { length, slide } => {
+            format!("Window RANGE {:?} SLIDE {:?}", span(length), span(slide))
+        }
+    }
+}
+
 pub(super) fn hop_label(edge: &Edge, Hop { time, slide, size }: Hop) -> String {
     let time = &edge.fields[time].name;
     if slide == size {
@@ -184,6 +188,6 @@ pub(super) fn hop_label(edge: &Edge, Hop { time, slide, size }: Hop) -> String {
     }
 }
 
-fn span(nanos: i64) -> Duration {
+pub(super) fn span(nanos: i64) -> Duration {
     Duration::from_nanos(nanos.unsigned_abs())
 }

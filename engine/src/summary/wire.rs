@@ -8,8 +8,14 @@ use super::{Measure, Operand, Partials, Summary, codec::*, partials::Extent};
 use crate::aggregate::Packed;
 
 /// A type travels as its place here.
-const TYPES: [DataType; 5] =
-    [DataType::BigInt, DataType::Double, DataType::Text, DataType::Boolean, DataType::Timestamp];
+const TYPES: [DataType; 6] = [
+    DataType::BigInt,
+    DataType::Double,
+    DataType::Text,
+    DataType::Boolean,
+    DataType::Timestamp,
+    DataType::Signal,
+];
 
 /// The most keys and states that a node computes for another. Every row of a frame can be a group, so
 /// this bounds the frame.
@@ -34,10 +40,10 @@ impl Summary {
         put_signed(&mut bytes, self.pane.into());
         put(&mut bytes, &self.keys);
         put_count(&mut bytes, self.measures.len());
-        for Measure { state, argument, filter } in &self.measures {
-            put_count(&mut bytes, *state);
-            put(&mut bytes, argument.as_slice());
-            put(&mut bytes, filter.as_slice());
+        for measure in &self.measures {
+            measure.code().into_iter().for_each(|number| put_count(&mut bytes, number));
+            put(&mut bytes, &measure.arguments);
+            put(&mut bytes, measure.filter.as_slice());
         }
         bytes
     }
@@ -56,9 +62,9 @@ impl Summary {
         let (pane, keys) = (take_signed(bytes)?, take_list(bytes, &mut operand)?);
         let measures = take_list(bytes, |bytes| {
             measured = measured.checked_sub(1)?;
-            let state = take_unsigned(bytes)?;
-            let argument = take_list(bytes, &mut operand)?.pop();
-            Some(Measure { state, argument, filter: take_list(bytes, &mut operand)?.pop() })
+            let state = Measure::state_of([take_unsigned(bytes)?, take_unsigned(bytes)?])?;
+            let arguments = take_list(bytes, &mut operand)?;
+            Some(Measure { state, arguments, filter: take_list(bytes, &mut operand)?.pop() })
         })?;
         Self::new(table, pane, keys, measures).filter(|it| bytes.is_empty() && it.can_travel())
     }

@@ -49,6 +49,7 @@ fn present(data_type: DataType) -> BoxedStrategy<Value<'static>> {
     const EDGE: i64 = 1 << 53;
     const INFINITY: f64 = f64::INFINITY;
     match data_type {
+        DataType::Signal => unreachable!("no operator takes a signal"),
         BigInt => select(&[0, 1, 1, -1, 2, 3, -7, 10, EDGE, EDGE + 1, i64::MAX, i64::MIN][..])
             .prop_map_into()
             .boxed(),

@@ -9,6 +9,7 @@ mod pressure;
 mod programs;
 mod properties;
 mod reference;
+mod sensors;
 mod snapshot;
 mod summaries;
 

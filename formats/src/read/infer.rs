@@ -89,6 +89,10 @@ pub fn infer(
             }
             return given(shape, table, hints);
         }
+        Syntax::Wav(_) => {
+            let shape = super::wav::shape(sample)?.ok_or(InferError::NoRows)?;
+            return given(shape, table, hints);
+        }
         Syntax::Prom => {
             let in_view = sql::view_columns(hints.view)?;
             let own =

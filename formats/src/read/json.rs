@@ -79,6 +79,7 @@ fn convert<'a>(
             scalar::parse(data_type, &string()?)
         }
         (DataType::BigInt | DataType::Double, [b'-' | b'0'..=b'9', ..])
+        | (DataType::Signal, [b'{', ..])
         | (DataType::Boolean, b"true" | b"false") => scalar::parse(data_type, json),
         (_, found) => {
             let found = match found {

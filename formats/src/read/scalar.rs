@@ -2,7 +2,9 @@
 
 use std::num::IntErrorKind;
 
-use streamgrid_model::{DataType, Timestamp, Value};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use streamgrid_model::{DataType, InvalidSignal, SigSeg, Timestamp, Value};
 
 /// Reads a value in its plain spelling, with no spaces around it, or says what was expected.
 pub(super) fn parse(data_type: DataType, text: &str) -> Result<Value<'static>, String> {
@@ -17,6 +19,7 @@ pub(super) fn read(data_type: DataType, text: &str) -> Result<Value<'static>, &'
         DataType::Text => Ok(text.to_owned().into()),
         DataType::Boolean => boolean(text).map(Value::Boolean),
         DataType::Timestamp => timestamp(text).map(Value::Timestamp),
+        DataType::Signal => signal(text).map(Value::Signal),
     }
 }
 
@@ -86,6 +89,27 @@ fn boolean(text: &str) -> Result<bool, &'static str> {
 
 fn timestamp(text: &str) -> Result<Timestamp, &'static str> {
     text.parse().map_err(|_| "write a time such as 2024-03-01T17:36:00Z, from 1678 to 2261")
+}
+
+fn signal(json: &str) -> Result<SigSeg, &'static str> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Written<'a> {
+        start: String,
+        rate: f64,
+        #[serde(borrow)]
+        samples: Vec<&'a RawValue>,
+    }
+    let Written { start, rate, samples } = serde_json::from_str(json).map_err(
+        |_| r#"write {"start": "2024-03-01T17:36:00Z", "rate": 8000, "samples": [0.5, 0.25]}"#,
+    )?;
+    let samples = samples.iter().map(|it| double(it.get().trim_matches('"')));
+    let samples =
+        samples.collect::<Result<Vec<_>, _>>().map_err(|_| "every sample must be a number")?;
+    SigSeg::new(timestamp(&start)?, rate, samples).map_err(|why| match why {
+        InvalidSignal::Rate(_) => "the rate is from 1e-6 to 1e9 samples a second",
+        _ => "it would end after the year 2261",
+    })
 }
 
 pub(super) fn is_any_of(text: &str, words: &[&str]) -> bool {

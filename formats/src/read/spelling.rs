@@ -73,7 +73,7 @@ impl Spelling {
                 scalar::read(data_type, &plain).map_err(|advice| expected(advice.to_owned()))
             }
             DataType::Timestamp => self.time(text, self.options.decimal),
-            DataType::Text | DataType::Boolean => scalar::parse(data_type, text),
+            DataType::Text | DataType::Boolean | DataType::Signal => scalar::parse(data_type, text),
         }
     }
 

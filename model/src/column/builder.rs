@@ -6,7 +6,7 @@ use super::{
     Column, Dictionary, Values,
     dictionary::{Interner, UNMAPPED},
 };
-use crate::{DataType, Value};
+use crate::{DataType, SigSeg, Value};
 
 /// A value that its column cannot hold.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -48,6 +48,7 @@ impl ColumnBuilder {
             }
             (Values::Boolean(values), Value::Boolean(b)) => values.push(*b),
             (Values::Timestamp(values), Value::Timestamp(t)) => values.push(t.as_nanos()),
+            (Values::Signal(signals), Value::Signal(signal)) => signals.push(signal.clone()),
             _ => return self.push_converted(value),
         }
         if let Some(valid) = &mut self.column.validity {
@@ -82,6 +83,7 @@ impl ColumnBuilder {
             Values::Double(values) => values.push(0.0),
             Values::Text(dictionary, codes) => codes.push(self.interner.intern(dictionary, "")),
             Values::Boolean(values) => values.push(false),
+            Values::Signal(signals) => signals.push(SigSeg::placeholder()),
         }
     }
 
@@ -96,6 +98,7 @@ impl ColumnBuilder {
             | (Values::Timestamp(to), Values::Timestamp(from)) => to.extend(&from[rows.clone()]),
             (Values::Double(to), Values::Double(from)) => to.extend(&from[rows.clone()]),
             (Values::Boolean(to), Values::Boolean(from)) => to.extend(&from[rows.clone()]),
+            (Values::Signal(to), Values::Signal(from)) => to.extend_from_slice(&from[rows.clone()]),
             (Values::Text(dictionary, to), Values::Text(entries, from)) => {
                 let from = &from[rows.clone()];
                 let mut recode = |code| self.interner.intern(dictionary, entries.get(code));
@@ -134,6 +137,7 @@ impl ColumnBuilder {
             Values::Double(values) => values.truncate(len),
             Values::Text(_, codes) => codes.truncate(len),
             Values::Boolean(values) => values.truncate(len),
+            Values::Signal(signals) => signals.truncate(len),
         }
         if let Some(valid) = &mut self.column.validity {
             valid.truncate(len);
@@ -155,6 +159,7 @@ fn empty(data_type: DataType) -> Column {
         DataType::Text => Values::Text(Dictionary::default(), Vec::new()),
         DataType::Boolean => Values::Boolean(Vec::new()),
         DataType::Timestamp => Values::Timestamp(Vec::new()),
+        DataType::Signal => Values::Signal(Vec::new()),
     };
     Column::new(values, None)
 }

@@ -64,13 +64,15 @@ enum Order {
 }
 
 impl Domain {
-    /// The domain of this column, if the table has it.
+    /// The domain of this column, if the table has it and its values have an order.
     pub(crate) fn of(column: usize, table: &Table) -> Option<Self> {
         let order = match table.columns.get(column)?.data_type {
             DataType::BigInt | DataType::Timestamp => Order::Integers,
             DataType::Double => Order::Doubles,
             DataType::Boolean => Order::Booleans,
             DataType::Text => Order::Texts,
+            // Tests of a signal are all residuals.
+            DataType::Signal => return None,
         };
         Some(Self { order, nullable: table.is_nullable(column) })
     }

@@ -61,6 +61,7 @@ impl Constraint {
             Values::Double(values) => ordinal_of_double(values[row]),
             Values::Boolean(values) => values[row].into(),
             Values::Text(dictionary, codes) => return has_text(cuts, dictionary.get(codes[row])),
+            Values::Signal(_) => return false,
         };
         has_ordinal(cuts, n)
     }
@@ -77,6 +78,7 @@ impl Constraint {
             }
             Values::Double(values) => sieve.ordinals(cuts, |row| ordinal_of_double(values[row])),
             Values::Boolean(values) => sieve.ordinals(cuts, |row| values[row].into()),
+            Values::Signal(_) => sieve.run(|_| false),
             Values::Text(dictionary, codes) => {
                 let has = |text: &str| has_text(cuts, text);
                 if sieve.selection.len() < dictionary.len() {

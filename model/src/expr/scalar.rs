@@ -26,8 +26,8 @@ pub enum EvalError {
     /// One text would be too long.
     #[error("text that grows by more than {MAX_TEXT_GROWTH} bytes")]
     TextTooLong,
-    /// The texts of a batch would be too long together. Fewer rows at a time may succeed.
-    #[error("more than {MAX_ROOM} bytes of computed text at once")]
+    /// The texts or signals of a batch would be too long together. Fewer rows at a time may succeed.
+    #[error("more than {MAX_ROOM} bytes of computed text or samples at once")]
     TooMuchText,
     /// A function refused its arguments, for this reason.
     #[error("{0}")]

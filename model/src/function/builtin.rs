@@ -1,7 +1,7 @@
 //! The table of built-in functions: which arguments each takes, and how a call becomes a [`Function`].
 
-use super::{Body, Definition, Function, Outcome, Role, maths, regex, text, time};
-use crate::{DataType, Value};
+use super::{Body, Definition, Function, Outcome, Role, density, maths, regex, signal, text, time};
+use crate::{DataType, SigSeg, Value};
 
 /// What a function takes in one place.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,6 +16,7 @@ pub(crate) enum Parameter {
 
 pub(super) const BIGINT: Parameter = Parameter::Of(DataType::BigInt);
 pub(super) const DOUBLE: Parameter = Parameter::Of(DataType::Double);
+pub(super) const SIGNAL: Parameter = Parameter::Of(DataType::Signal);
 pub(super) const TEXT: Parameter = Parameter::Of(DataType::Text);
 pub(super) const TIMESTAMP: Parameter = Parameter::Of(DataType::Timestamp);
 
@@ -112,7 +113,9 @@ const SPECIAL: &str = "cast try_cast extract coalesce ifnull nullif if greatest 
     concat_ws mod key_hash";
 
 fn all() -> impl Iterator<Item = &'static Form> + Clone {
-    [text::FORMS, regex::FORMS, maths::FORMS, time::FORMS].into_iter().flatten()
+    [text::FORMS, regex::FORMS, maths::FORMS, time::FORMS, signal::FORMS, density::FORMS]
+        .into_iter()
+        .flatten()
 }
 
 /// The forms with this name. A call takes the first that fits.
@@ -131,6 +134,7 @@ pub(super) trait Arguments {
     /// A BIGINT, or the nanoseconds of a TIMESTAMP. Absent if it was left out.
     fn optional(&self, place: usize) -> Option<i64>;
     fn double(&self, place: usize) -> f64;
+    fn signal(&self, place: usize) -> SigSeg;
 
     fn integer(&self, place: usize) -> i64 {
         self.optional(place).unwrap_or_default()
@@ -152,5 +156,13 @@ impl Arguments for [Value<'_>] {
 
     fn double(&self, place: usize) -> f64 {
         if let Some(&Value::Double(x)) = self.get(place) { x } else { self.integer(place) as f64 }
+    }
+
+    fn signal(&self, place: usize) -> SigSeg {
+        if let Some(Value::Signal(it)) = self.get(place) {
+            it.clone()
+        } else {
+            SigSeg::placeholder()
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Body, Definition, Function, Outcome};
 use crate::{
-    DataType::{self, BigInt, Boolean, Double, Text, Timestamp},
+    DataType::{self, BigInt, Boolean, Double, Signal, Text, Timestamp},
     EvalError, Value,
     sql::{literal, names},
 };
@@ -10,6 +10,7 @@ use crate::{
 /// The cast between two different types, if there is one. A `lenient` one gives NULL for an error.
 pub(crate) fn cast(from: DataType, to: DataType, lenient: bool) -> Option<Function> {
     let can_fail = match (from, to) {
+        (Signal, _) | (_, Signal) => return None,
         (_, Text) => false,
         (Text, _) | (Double, BigInt) => true,
         (Timestamp, _) | (_, Timestamp) => return None,
@@ -60,6 +61,6 @@ fn parse(text: &str, to: DataType) -> Option<Value<'static>> {
         Timestamp => text.parse().ok().map(Value::Timestamp),
         Boolean if is_among(["true", "t", "yes", "y", "1"]) => Some(true.into()),
         Boolean if is_among(["false", "f", "no", "n", "0"]) => Some(false.into()),
-        Boolean | Text => None,
+        Boolean | Text | Signal => None,
     }
 }

@@ -21,7 +21,11 @@ impl Default for Room {
 impl Room {
     /// What is left while this column is held.
     pub fn beside(self, column: &Column) -> Result<Self, EvalError> {
-        self.0.checked_sub(column.bytes()).map(Self).ok_or(EvalError::TooMuchText)
+        self.less(column.bytes())
+    }
+
+    fn less(self, bytes: usize) -> Result<Self, EvalError> {
+        self.0.checked_sub(bytes).map(Self).ok_or(EvalError::TooMuchText)
     }
 }
 
@@ -88,7 +92,7 @@ impl Function {
         &self,
         arguments: &[Argument<'_>],
         rows: impl IntoIterator<Item = usize>,
-        room: Room,
+        mut room: Room,
     ) -> Result<Column, EvalError> {
         let mut results = ColumnBuilder::new(self.result());
         let mut values = Vec::with_capacity(arguments.len());
@@ -97,8 +101,10 @@ impl Function {
             values.extend(arguments.iter().map(|argument| argument.get(row)));
             let result = self.apply(&values)?;
             results.push(&result).map_err(|error| EvalError::invalid(error.to_string()))?;
-            if let Value::Text(_) = result {
-                room.beside(results.column())?;
+            match result {
+                Value::Text(_) => _ = room.beside(results.column())?,
+                Value::Signal(_) => room = room.less(result.payload())?,
+                _ => {}
             }
         }
         Ok(results.finish())

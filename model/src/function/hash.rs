@@ -22,6 +22,7 @@ fn word(value: &Value<'_>) -> u64 {
         Value::Double(x) => ordinal_of_double(*x).cast_unsigned(),
         Value::Boolean(flag) => u64::from(*flag),
         Value::Timestamp(time) => time.as_nanos().cast_unsigned(),
+        Value::Signal(signal) => signal.start().as_nanos().cast_unsigned(),
         // FNV-1a.
         Value::Text(text) => text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
             (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)

@@ -1,6 +1,6 @@
 //! Aggregate functions.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::RangeInclusive, sync::Arc};
 
 use super::SortKey;
 use crate::{DataType, Value};
@@ -57,8 +57,62 @@ pub enum Aggregate {
     Delta,
     /// Of a counter and a TIMESTAMP: the delta per second, a DOUBLE. NULL if no time has passed.
     Rate,
+    /// Of a DOUBLE and a TIMESTAMP: the SIGNAL of this rate that they are the samples of, or else NULL.
+    ToSignal(f64),
+    /// `Count`, which over a sliding window may be off by this fraction.
+    ApproxCount(f64),
+    /// `Sum` of DOUBLEs, likewise.
+    ApproxSum(f64),
+    /// One that keeps a bounded summary of its values.
+    Synopsis(Synopsis),
     /// One that a Rust program has registered.
     User(Arc<UserAggregate>),
+}
+
+/// An aggregate function whose state has a bound. Those of DOUBLEs pass over NaN and the infinities.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Synopsis {
+    /// `approx_count_distinct`: a BIGINT, and never NULL.
+    Distinct,
+    /// `approx_percentile`, of DOUBLEs, with its fraction.
+    Percentile(f64),
+    /// So many of the most frequent values, as JSON.
+    HeavyHitters(usize),
+    /// So many values, as JSON: those whose second argument, a BIGINT, is least.
+    Reservoir(usize),
+    /// A [`Density`](crate::Density) of DOUBLEs.
+    KernelDensity {
+        /// The most bins to keep.
+        bins: usize,
+        /// Unless it is to follow from the values.
+        bandwidth: Option<f64>,
+    },
+    /// Likewise.
+    WaveletDensity {
+        /// The most bins to keep.
+        bins: usize,
+    },
+}
+
+impl Synopsis {
+    /// The most values of `heavy_hitters` and of `reservoir_sample`.
+    pub const MAX_VALUES: usize = 10_000;
+    /// What a density takes for each bin.
+    pub const BIN_BYTES: usize = 16;
+    /// How many bins a density can be given.
+    pub const BINS: RangeInclusive<usize> = 16..=4096;
+
+    /// As SQL spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Distinct => "approx_count_distinct",
+            Self::Percentile(_) => "approx_percentile",
+            Self::HeavyHitters(_) => "heavy_hitters",
+            Self::Reservoir(_) => "reservoir_sample",
+            Self::KernelDensity { .. } => "kernel_density",
+            Self::WaveletDensity { .. } => "wavelet_density",
+        }
+    }
 }
 
 /// The state of a user's aggregate function for one group.

@@ -1,6 +1,6 @@
 //! Which columns of a plan hold only the bounds of regular windows.
 
-use super::{Operator, Plan, Window};
+use super::{Operator, Plan, SignalOperator, Window};
 use crate::Expr;
 
 /// The times that are `phase` after a multiple of `period`, in nanoseconds from the epoch.
@@ -35,6 +35,7 @@ impl Plan {
                 let other = second?.cadence(column)?;
                 input.cadence(column).filter(|&it| it == other)
             }
+            (Operator::Signal(SignalOperator::Rewindow(_)), _) => None,
             (_, None) => input.cadence(column),
             (Operator::Join { .. }, Some(column)) => second?.cadence(column),
             (&Operator::Window(Window::Hop { slide, size, .. }), Some(bound)) => {

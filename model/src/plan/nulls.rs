@@ -1,6 +1,6 @@
 //! Which columns of a plan can be NULL.
 
-use super::{Aggregate, Analytic, Operator, Plan};
+use super::{Aggregate, Analytic, Operator, Plan, SignalOperator, Synopsis};
 use crate::{Expr, Value};
 
 impl Plan {
@@ -18,12 +18,31 @@ impl Plan {
                 left
             }
             Operator::Project(exprs) => exprs.iter().map(|it| is_nullable(it, &left)).collect(),
+            Operator::Signal(SignalOperator::Rewindow(rewindow)) => {
+                [&left[..rewindow.track.keys], &[true, false, false]].concat()
+            }
+            Operator::Signal(SignalOperator::Sync(sync)) => {
+                sync.range.iter().for_each(|&bound| left[bound] = false);
+                left.resize(self.fields.len(), true);
+                left
+            }
+            Operator::Signal(SignalOperator::Samples { signal, .. }) => {
+                left[*signal] = true;
+                left.resize(self.fields.len(), false);
+                left
+            }
             Operator::Window(_) => {
                 left.resize(self.fields.len(), false);
                 left
             }
             Operator::Aggregate { keys, calls } => {
-                let results = calls.iter().map(|call| call.function != Aggregate::Count);
+                let results = calls.iter().map(|call| {
+                    use Aggregate::{ApproxCount, Count};
+                    !matches!(
+                        call.function,
+                        Count | ApproxCount(_) | Aggregate::Synopsis(Synopsis::Distinct)
+                    )
+                });
                 keys.iter().map(|&key| left[key]).chain(results).collect()
             }
             Operator::Join { kind, .. } => {

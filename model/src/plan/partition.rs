@@ -8,7 +8,7 @@
 
 use std::time::Duration;
 
-use super::{JoinKind, Operator, Plan, Window};
+use super::{JoinKind, Operator, Plan, SignalOperator, Window};
 use crate::{Arithmetic, Comparison, Expr, Table, Value, function::hash::key_hash};
 
 /// More columns would spread the rows no better.
@@ -72,7 +72,10 @@ fn key(plan: &Plan, equal: &Equal) -> Option<Vec<Vec<Expr>>> {
         | Operator::Window(
             Window::Session { partition: columns, .. } | Window::Rows { partition: columns, .. },
         ) => of_input(columns),
-        Operator::Project(_) | Operator::Window(_) => key(&plan.inputs[0], &[]),
+        Operator::Signal(SignalOperator::Rewindow(_) | SignalOperator::Sync(_)) => gather(all()),
+        Operator::Project(_) | Operator::Window(_) | Operator::Signal(_) => {
+            key(&plan.inputs[0], &[])
+        }
         Operator::Union => Some([key(&plan.inputs[0], &[])?, key(&plan.inputs[1], &[])?].concat()),
         Operator::Except { .. } | Operator::Intersect { .. } => gather(all()),
         Operator::Join { .. } => {
@@ -107,7 +110,14 @@ fn part(plan: &Plan, expr: Expr, equal: &Equal) -> Option<Part> {
         | Operator::Window(Window::Session { partition, .. } | Window::Rows { partition, .. }) => {
             partition.contains(&column?).then(|| below(expr))?
         }
-        Operator::Window(_) => {
+        Operator::Signal(SignalOperator::Rewindow(it)) => {
+            (column? < it.track.keys).then(|| below(expr))?
+        }
+        Operator::Signal(SignalOperator::Sync(sync)) => {
+            let key = sync.keys.iter().position(|&it| Some(it) == column)?;
+            Some([below(expr)?, part(&plan.inputs[1], Expr::Column(key), &[])?].concat())
+        }
+        Operator::Window(_) | Operator::Signal(SignalOperator::Samples { .. }) => {
             is_within(&expr, plan.inputs[0].fields.len()).then(|| below(expr))?
         }
         Operator::Except { .. } | Operator::Intersect { .. } if column.is_none() => None,

@@ -8,6 +8,7 @@ mod deferred;
 mod form;
 mod output;
 mod predicate;
+mod synopsis;
 mod typed;
 
 use sqlparser::{

@@ -183,6 +183,9 @@ impl Definition {
                         "the key names a channel, such as a host; it does not make rows unique",
                     ));
             }
+            if table.columns[column].data_type == DataType::Signal {
+                return Err(SqlError::new(ident.span, "a SIGNAL cannot be part of the key"));
+            }
             table.key.push(column);
         }
         match self.nullability.iter().find(|(column, said, _)| *said != table.is_nullable(*column))

@@ -6,7 +6,7 @@ use super::{SqlError, names};
 use crate::{DataType, Timestamp, Value};
 
 /// Each type's names. The first is its own.
-const TYPES: [(DataType, &[&str]); 5] = [
+const TYPES: [(DataType, &[&str]); 6] = [
     (
         DataType::BigInt,
         &[
@@ -19,6 +19,7 @@ const TYPES: [(DataType, &[&str]); 5] = [
         &["DOUBLE", "DOUBLE PRECISION", "FLOAT", "REAL", "FLOAT4", "FLOAT8", "FLOAT64"],
     ),
     (DataType::Text, &["TEXT", "VARCHAR", "STRING", "CHAR", "CHARACTER", "CHARACTER VARYING"]),
+    (DataType::Signal, &["SIGNAL"]),
     (DataType::Boolean, &["BOOLEAN", "BOOL"]),
     (
         DataType::Timestamp,
@@ -53,7 +54,7 @@ pub(super) fn data_type(written: &ast::DataType, place: Span) -> Result<DataType
         }
         match names::nearest(&name, TYPES.iter().flat_map(|(_, names)| names.iter().copied())) {
             Some(near) => error.hint(format!("did you mean `{near}`?")),
-            None => error.hint("the types are BIGINT, DOUBLE, TEXT, BOOLEAN and TIMESTAMP"),
+            None => error.hint("the types are BIGINT, DOUBLE, TEXT, BOOLEAN, TIMESTAMP and SIGNAL"),
         }
     })
 }
@@ -97,6 +98,7 @@ pub(super) fn typed(
     match data_type {
         DataType::BigInt => text.parse().map(Value::BigInt).map_err(|_| invalid()),
         DataType::Double => double(text).map(Value::Double).ok_or_else(invalid),
+        DataType::Signal => Err(SqlError::unsupported(place, "a constant SIGNAL")),
         DataType::Text => Ok(text.to_owned().into()),
         DataType::Boolean => text.to_lowercase().parse().map(Value::Boolean).map_err(|_| invalid()),
         DataType::Timestamp => text

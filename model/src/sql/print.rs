@@ -154,7 +154,7 @@ impl Display for Literal<'_> {
             Value::Boolean(b) => f.write_str(if *b { "TRUE" } else { "FALSE" }),
             Value::Timestamp(t) => write!(f, "TIMESTAMP '{t}'"),
             Value::Double(x) if !x.is_finite() => write!(f, "DOUBLE '{}'", self.0),
-            Value::Null | Value::BigInt(_) | Value::Double(_) => self.0.fmt(f),
+            Value::Null | Value::BigInt(_) | Value::Double(_) | Value::Signal(_) => self.0.fmt(f),
         }
     }
 }

@@ -7,6 +7,7 @@
 mod from;
 mod options;
 mod select;
+mod signal;
 mod window;
 
 use sqlparser::{

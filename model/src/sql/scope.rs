@@ -71,6 +71,16 @@ impl Scope {
         self.fields.push(field);
     }
 
+    /// Adds columns that are made from these others. They hide earlier ones of their names.
+    pub(super) fn add_visible(&mut self, added: &[Field], from: &[usize]) {
+        let columns = self.fields.len()..self.fields.len() + added.len();
+        for visible in self.tables.iter_mut().map(|(_, it)| it).chain([&mut self.star]) {
+            visible.retain(|&column| added.iter().all(|it| it.name != self.fields[column].name));
+            visible.extend(columns.clone());
+        }
+        added.iter().for_each(|field| self.push(field.clone(), from));
+    }
+
     /// Makes it one table of this name.
     pub(super) fn rename(&mut self, alias: &Alias) -> Result<(), SqlError> {
         let name = names::declared(&alias.name)?;

@@ -7,7 +7,7 @@ use sqlparser::{
 
 use crate::{
     Timestamp,
-    plan::{JoinKind, Operator, Relief},
+    plan::{JoinKind, Operator, Relief, Unit},
 };
 
 pub(super) struct Query {
@@ -129,10 +129,29 @@ pub(super) enum Rows {
     Subquery(Query),
 }
 
-/// `TUMBLE`, `HOP` or `SESSION`. Lengths are in nanoseconds.
+/// A table function. Lengths are in nanoseconds, unless it has a unit.
 pub(super) enum Function {
     Hop { time: Ident, slide: i64, size: i64 },
     Session { time: Ident, gap: i64, partition: Option<Vec<Ident>> },
+    Rewindow { partition: Option<Vec<Ident>>, track: Track, slide: i64, size: i64, unit: Unit },
+    Samples { time: Option<Ident>, signal: Ident },
+    Sync(Box<Sync>),
+}
+
+/// The columns that hold a time, and a signal that begins there.
+pub(super) struct Track {
+    pub(super) time: Ident,
+    pub(super) signal: Ident,
+}
+
+/// What follows the control stream in `SYNC`.
+pub(super) struct Sync {
+    pub(super) partition: Vec<Ident>,
+    pub(super) range: [Ident; 2],
+    pub(super) accept: Option<Ident>,
+    /// Each with the name of its column in the result.
+    pub(super) lanes: Vec<(Rows, Track, Ident)>,
+    pub(super) longest: i64,
 }
 
 /// A window in brackets.

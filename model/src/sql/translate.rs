@@ -6,6 +6,7 @@ mod join;
 mod relation;
 mod select;
 mod set;
+mod signal;
 mod size;
 
 use std::collections::HashSet;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use streamgrid_proto::v1;
 
 use super::Malformed;
-use crate::{Batch, Column, DataType, Dictionary, MAX_BATCH_ROWS, Values};
+use crate::{Batch, Column, DataType, Dictionary, MAX_BATCH_ROWS, SigSeg, Values};
 
 /// The most dictionary entries for which a code takes one byte. Beyond, it takes two.
 const SHORT_CODES: usize = 1 << 8;
+
+const MISCOUNTED: Malformed = Malformed("a column does not have one value per row");
 
 /// The batch must have at most [`MAX_BATCH_ROWS`] rows.
 impl From<&Batch> for v1::Batch {
@@ -39,6 +41,10 @@ fn encode(column: &Column) -> v1::Column {
         Values::BigInt(values) | Values::Timestamp(values) => pack(values, i64::to_le_bytes),
         Values::Double(values) => pack(values, f64::to_le_bytes),
         Values::Boolean(values) => pack(values, |b| [u8::from(b)]),
+        Values::Signal(signals) => {
+            encoded.signals = signals.iter().map(Into::into).collect();
+            Vec::new()
+        }
         Values::Text(dictionary, codes) if dictionary.len() > codes.len() => {
             // Dropping unused entries keeps every code within two bytes.
             return encode(&column.take(&Vec::from_iter(0..codes.len() as u32)));
@@ -63,12 +69,27 @@ fn encode(column: &Column) -> v1::Column {
 }
 
 fn decode(column: v1::Column, rows: usize) -> Result<Column, Malformed> {
+    let validity: Option<Vec<_>> = match &*column.validity {
+        [] => None,
+        bits if bits.len() == rows.div_ceil(8) => {
+            Some((0..rows).map(|row| bits[row / 8] >> (row % 8) & 1 == 1).collect())
+        }
+        _ => return Err(Malformed("a column's validity does not have one bit per row")),
+    };
     let bytes = &column.values;
     let values = match column.r#type().try_into()? {
         DataType::BigInt => Values::BigInt(unpack(bytes, rows, i64::from_le_bytes)?),
         DataType::Timestamp => Values::Timestamp(unpack(bytes, rows, i64::from_le_bytes)?),
         DataType::Double => Values::Double(unpack(bytes, rows, f64::from_le_bytes)?),
         DataType::Boolean => Values::Boolean(unpack(bytes, rows, |[byte]| byte != 0)?),
+        DataType::Signal if column.signals.len() != rows => return Err(MISCOUNTED),
+        DataType::Signal => {
+            let signals = column.signals.iter().enumerate().map(|(row, signal)| match &validity {
+                Some(valid) if !valid[row] => Ok(SigSeg::placeholder()),
+                _ => signal.try_into(),
+            });
+            Values::Signal(signals.collect::<Result<_, _>>()?)
+        }
         DataType::Text => {
             let dictionary = Dictionary::from_parts(column.dictionary, &column.dictionary_lengths)
                 .ok_or(Malformed("a dictionary's lengths do not fit its text"))?;
@@ -82,13 +103,6 @@ fn decode(column: v1::Column, rows: usize) -> Result<Column, Malformed> {
             }
             Values::Text(dictionary, codes)
         }
-    };
-    let validity = match &*column.validity {
-        [] => None,
-        bits if bits.len() == rows.div_ceil(8) => {
-            Some((0..rows).map(|row| bits[row / 8] >> (row % 8) & 1 == 1).collect())
-        }
-        _ => return Err(Malformed("a column's validity does not have one bit per row")),
     };
     Ok(Column::new(values, validity))
 }
@@ -106,7 +120,7 @@ fn unpack<T, const N: usize>(
         (entries, []) if entries.len() == rows => {
             Ok(entries.iter().map(|&e| from_bytes(e)).collect())
         }
-        _ => Err(Malformed("a column does not have one value per row")),
+        _ => Err(MISCOUNTED),
     }
 }
 

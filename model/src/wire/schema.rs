@@ -15,6 +15,7 @@ impl From<DataType> for v1::DataType {
             DataType::Text => Self::Text,
             DataType::Boolean => Self::Boolean,
             DataType::Timestamp => Self::Timestamp,
+            DataType::Signal => Self::Signal,
         }
     }
 }
@@ -29,6 +30,7 @@ impl TryFrom<v1::DataType> for DataType {
             v1::DataType::Text => Self::Text,
             v1::DataType::Boolean => Self::Boolean,
             v1::DataType::Timestamp => Self::Timestamp,
+            v1::DataType::Signal => Self::Signal,
             v1::DataType::Unspecified => return Err(Malformed("a column has no known type")),
         })
     }
@@ -76,6 +78,8 @@ impl TryFrom<&v1::Table> for Table {
         let columns = table.columns.iter().map(Field::try_from).collect::<Result<Vec<_>, _>>()?;
         let position = |name: &String| columns.iter().position(|column| column.name == *name);
         let key = table.key.iter().map(position).collect::<Option<_>>();
+        let key = key
+            .filter(|key: &Vec<_>| key.iter().all(|&it| columns[it].data_type != DataType::Signal));
         let time = position(&table.time_column)
             .filter(|&time| columns[time].data_type == DataType::Timestamp);
         let mut options = TableOptions::default();
@@ -89,7 +93,7 @@ impl TryFrom<&v1::Table> for Table {
         Ok(Self {
             id: table.id.parse().map_err(|_| Malformed("a table's id is not a UUID"))?,
             name: table.name.clone(),
-            key: key.ok_or(Malformed("a table's key names an unknown column"))?,
+            key: key.ok_or(Malformed("a table's key names an unknown column, or a signal"))?,
             time: time.ok_or(Malformed("a table's event time is not a TIMESTAMP column"))?,
             columns,
             options,

@@ -2,7 +2,8 @@
 
 use streamgrid_proto::v1::{self, value::Kind};
 
-use crate::{Timestamp, Value};
+use super::Malformed;
+use crate::{SigSeg, Timestamp, Value};
 
 /// A plain row of these values.
 pub fn encode_row<'a>(values: impl IntoIterator<Item = Value<'a>>) -> v1::Row {
@@ -14,12 +15,21 @@ pub fn encode_row<'a>(values: impl IntoIterator<Item = Value<'a>>) -> v1::Row {
             Value::Text(text) => Some(Kind::Text(text.into_owned())),
             Value::Boolean(b) => Some(Kind::Boolean(b)),
             Value::Timestamp(t) => Some(Kind::Timestamp(t.as_nanos())),
+            Value::Signal(signal) => Some(Kind::Signal(Box::new((&signal).into()))),
         },
     });
     v1::Row { values: values.collect() }
 }
 
-/// The values of a plain row.
+/// Checks the signals of a plain row.
+pub fn check_row(row: &v1::Row) -> Result<(), Malformed> {
+    row.values.iter().try_for_each(|value| match &value.kind {
+        Some(Kind::Signal(signal)) => SigSeg::try_from(&**signal).map(drop),
+        _ => Ok(()),
+    })
+}
+
+/// The values of a plain row. A signal that fails the [check](check_row) is NULL.
 pub fn decode_row(row: &v1::Row) -> impl ExactSizeIterator<Item = Value<'_>> {
     row.values.iter().map(|value| match &value.kind {
         None => Value::Null,
@@ -28,5 +38,6 @@ pub fn decode_row(row: &v1::Row) -> impl ExactSizeIterator<Item = Value<'_>> {
         Some(Kind::Text(text)) => text.into(),
         Some(Kind::Boolean(b)) => Value::Boolean(*b),
         Some(Kind::Timestamp(nanos)) => Timestamp::from_nanos(*nanos).into(),
+        Some(Kind::Signal(signal)) => SigSeg::try_from(&**signal).ok().into(),
     })
 }

@@ -147,6 +147,7 @@ pub(crate) fn sample<T: Clone>(choices: &[T], count: usize, rng: &mut TestRng) -
 
 fn least(data_type: DataType) -> Value<'static> {
     match data_type {
+        DataType::Signal => unreachable!("no condition is on a signal"),
         DataType::BigInt => i64::MIN.into(),
         DataType::Double => f64::NEG_INFINITY.into(),
         DataType::Text => "".into(),
@@ -157,6 +158,7 @@ fn least(data_type: DataType) -> Value<'static> {
 
 fn constant(data_type: DataType, rng: &mut TestRng) -> Value<'static> {
     match data_type {
+        DataType::Signal => unreachable!("no condition is on a signal"),
         DataType::BigInt | DataType::Double if rng.random() => pick(&INTEGERS, rng).into(),
         DataType::BigInt | DataType::Double => pick(&DOUBLES, rng).into(),
         DataType::Text => pick(&TEXTS, rng).0.into(),

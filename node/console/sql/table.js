@@ -22,6 +22,7 @@ export function describeRows({ size, rows, isLive, changes, overflowed }) {
 /** What is rounded or cut short is whole in the tooltip. */
 function cell(value, { type }) {
   if (value === null) return html("span", { class: "muted" }, "NULL");
+  if (type === "SIGNAL") return html("span", {}, `${plural(value.samples.length, "sample")} at ${value.rate} Hz`);
   const text = clip(String(value), LONGEST);
   const isFraction = type === "DOUBLE" && typeof value === "number" && Math.abs(value) < 1e6;
   return html("span", { title: text }, isFraction ? String(Number(value.toPrecision(7))) : text);

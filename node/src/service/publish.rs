@@ -6,7 +6,7 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use streamgrid_access::Caller;
 use streamgrid_model::{
     Batch, MAX_BATCH_ROWS, Timestamp, Value,
-    wire::{decode_row, encode_row},
+    wire::{check_row, decode_row, encode_row},
 };
 use streamgrid_producer::Message;
 use streamgrid_proto::{
@@ -141,14 +141,15 @@ impl Agent {
                 }
                 let room = self.room_for_text(batch.rows as usize)?;
                 let batch = Batch::try_from(batch)?;
-                if batch.has_more_text_than(room) {
+                if batch.has_more_payload_than(room) {
                     return Err(too_large());
                 }
                 admission.batch(&batch, now)
             }
             Some(Sent::Rows(Rows { rows })) => {
                 let room = self.room_for_text(rows.len())?;
-                let length = |value| if let Value::Text(text) = value { text.len() } else { 0 };
+                rows.iter().try_for_each(check_row)?;
+                let length = |value: Value<'_>| value.payload();
                 if room < MAX_REQUEST_BYTES
                     && rows.iter().flat_map(decode_row).map(length).sum::<usize>() > room
                 {

@@ -26,6 +26,7 @@ from ._errors import (
 )
 from ._notices import Notice, NoticeKind
 from ._publisher import Publisher
+from ._signal import Signal
 from ._subscription import Subscription
 from ._values import Column, Row
 
@@ -48,6 +49,7 @@ __all__ = [
     "ResourceExhausted",
     "Row",
     "RowsRejected",
+    "Signal",
     "Subscription",
     "Unauthenticated",
     "Unavailable",

@@ -60,6 +60,8 @@ class Answer:
                 # The least integer stands for NaT.
                 nanos = pandas.Series([-(2**63) if it is None else it for it in cells], dtype="i8")
                 return nanos.astype("datetime64[ns]").dt.tz_localize("UTC")
+            if column.type == "SIGNAL":
+                return pandas.Series(list(cells), dtype=object)
             types = {"BIGINT": "Int64", "DOUBLE": "float64", "TEXT": "string", "BOOLEAN": "boolean"}
             return pandas.Series(pandas.array(cells, dtype=types[column.type]))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
+from ._signal import decode_signal, encode_signal
 from ._values import Cell, Column
 from .v1 import data_pb2
 
@@ -25,6 +26,8 @@ def encode_batch(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> d
 
 def _encode(column: data_pb2.Column, cells: Sequence[Any]) -> None:
     is_text = column.type == data_pb2.DATA_TYPE_TEXT
+    if column.type == data_pb2.DATA_TYPE_SIGNAL:
+        column.signals.extend(map(encode_signal, cells))
     if None in cells:
         bits = "".join("0" if cell is None else "1" for cell in reversed(cells))
         column.validity = int(bits, 2).to_bytes((len(cells) + 7) // 8, "little")
@@ -35,7 +38,8 @@ def _encode(column: data_pb2.Column, cells: Sequence[Any]) -> None:
         cells = [codes.setdefault(cell, len(codes)) for cell in cells]
         column.dictionary = "".join(codes)
         column.dictionary_lengths.extend(len(text.encode()) for text in codes)
-    column.values = struct.pack(_format(column, len(cells)), *cells)
+    if not column.signals:
+        column.values = struct.pack(_format(column, len(cells)), *cells)
 
 
 def decode_batch(batch: data_pb2.Batch) -> list[Sequence[Cell]]:
@@ -44,14 +48,17 @@ def decode_batch(batch: data_pb2.Batch) -> list[Sequence[Cell]]:
 
 
 def _decode(column: data_pb2.Column, rows: int) -> Sequence[Cell]:
-    cells: Sequence[Any] = struct.unpack(_format(column, rows), column.values)
+    is_signal = column.type == data_pb2.DATA_TYPE_SIGNAL
+    cells: Any = column.signals
+    if not is_signal:
+        cells = struct.unpack(_format(column, rows), column.values)
     if validity := column.validity:
         cells = [it if validity[i >> 3] >> (i & 7) & 1 else None for i, it in enumerate(cells)]
     if column.type == data_pb2.DATA_TYPE_TEXT:
         dictionary, ends = column.dictionary.encode(), accumulate(column.dictionary_lengths)
         texts = [dictionary[start:end].decode() for start, end in pairwise([0, *ends])]
         cells = [None if code is None else texts[code] for code in cells]
-    return cells
+    return [None if it is None else decode_signal(it) for it in cells] if is_signal else list(cells)
 
 
 def _format(column: data_pb2.Column, rows: int) -> str:

@@ -14,7 +14,8 @@ from ._link import Link, Retry
 from ._notices import Notice, disconnected, log_notice
 from ._publisher import Publisher
 from ._subscription import Subscription
-from ._values import decode_cells, decode_columns, to_nanoseconds
+from ._times import to_nanoseconds
+from ._values import decode_cells, decode_columns
 from .v1 import subscribe_pb2
 from .v1.admin_pb2 import ExecuteRequest
 from .v1.admin_pb2_grpc import AdminServiceStub

@@ -1,24 +1,21 @@
 """Between Python's values and cells, which are what the wire holds: a time is nanoseconds."""
 
 import numbers
-import re
-import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
+from ._signal import Signal
+from ._times import from_nanoseconds, mismatch, to_nanoseconds
 from .v1 import data_pb2
 
 Row: TypeAlias = dict[str, Any]
 """One row of a result, by column name."""
 
-Cell: TypeAlias = int | float | str | bool | None
-DataType: TypeAlias = Literal["BIGINT", "DOUBLE", "TEXT", "BOOLEAN", "TIMESTAMP"]
+Cell: TypeAlias = int | float | str | bool | Signal | None
+DataType: TypeAlias = Literal["BIGINT", "DOUBLE", "TEXT", "BOOLEAN", "TIMESTAMP", "SIGNAL"]
 
 _MAX_ROW_BYTES = 1 << 20
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-_BELOW_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
 
 
 class Column(NamedTuple):
@@ -43,7 +40,7 @@ def to_rows(
     """Turns the cells of each column into rows."""
 
     def times(cells: Sequence[Any]) -> list[datetime | None]:
-        return [None if it is None else _EPOCH + it // 1000 * _MICROSECOND for it in cells]
+        return [None if it is None else from_nanoseconds(it) for it in cells]
 
     names = [column.name for column in columns]
     values = [
@@ -53,35 +50,12 @@ def to_rows(
     return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
 
 
-def to_nanoseconds(value: object) -> int:
-    below = 0
-    if isinstance(value, str):
-        digits = _BELOW_MICROSECONDS.search(value)
-        below = int(digits[1].ljust(3, "0")) if digits else 0
-        try:
-            value = datetime.fromisoformat(value)
-        except ValueError:
-            raise _mismatch("a time such as '2026-03-01T17:36:00Z'", value) from None
-        value = value if value.tzinfo else value.replace(tzinfo=UTC)
-    if isinstance(value, datetime):
-        # Python takes such a time for local, and SQL for UTC.
-        if value.utcoffset() is None:
-            raise ValueError(f"{value} has no time zone: give it one, as datetime.now(UTC) does")
-        below += getattr(value, "nanosecond", 0)
-        value = (value - _EPOCH) // _MICROSECOND * 1000 + below
-    if isinstance(value, bool) or not isinstance(value, int):
-        raise _mismatch("a datetime, ISO 8601 text or an int such as time.time_ns()", value)
-    if not -(2**63) <= value < 2**63:
-        raise ValueError("a time must lie between 1677 and 2262")
-    return value
-
-
 def _bigint(value: object) -> int:
     # pandas turns a column of integers into floats once it has a hole.
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
     if isinstance(value, bool) or not isinstance(value, int):
-        raise _mismatch("BIGINT", value)
+        raise mismatch("BIGINT", value)
     if not -(2**63) <= value < 2**63:
         raise ValueError("a BIGINT must fit into 64 bits")
     return value
@@ -91,7 +65,7 @@ def _double(value: object) -> float:
     if isinstance(value, float):
         return value
     if isinstance(value, bool) or not isinstance(value, numbers.Rational):
-        raise _mismatch("DOUBLE", value)
+        raise mismatch("DOUBLE", value)
     if int(value.numerator).bit_length() > 1000 or float(value) != value:
         raise ValueError("a DOUBLE cannot hold this number exactly: round it with float()")
     return float(value)
@@ -99,18 +73,20 @@ def _double(value: object) -> float:
 
 def _text(value: object) -> str:
     if not isinstance(value, str):
-        raise _mismatch("TEXT", value)
+        raise mismatch("TEXT", value)
     return value
 
 
 def _boolean(value: object) -> bool:
     if not isinstance(value, bool):
-        raise _mismatch("BOOLEAN", value)
+        raise mismatch("BOOLEAN", value)
     return value
 
 
-def _mismatch(expected: str, value: object) -> ValueError:
-    return ValueError(f"expected {expected}, found {reprlib.repr(value)}")
+def _signal(value: object) -> Signal:
+    if not isinstance(value, Signal):
+        raise mismatch("streamgrid.Signal(samples, rate, start)", value)
+    return value
 
 
 _CONVERTERS: dict[DataType, Callable[[object], Cell]] = {
@@ -119,6 +95,7 @@ _CONVERTERS: dict[DataType, Callable[[object], Cell]] = {
     "TEXT": _text,
     "BOOLEAN": _boolean,
     "TIMESTAMP": to_nanoseconds,
+    "SIGNAL": _signal,
 }
 _PLAIN = {int, float, str, bool, datetime, type(None)}
 
@@ -165,10 +142,13 @@ class Layout:
                 cell = cells[place] = _to_cell(value, self._columns[place].type)
                 if isinstance(cell, str):
                     text += len(cell.encode())
+                elif isinstance(cell, Signal):
+                    text += 8 * len(cell)
             except ValueError as error:
                 raise BadRow(self._columns[place].name, str(error)) from None
         if text > _MAX_ROW_BYTES:
-            raise BadRow(None, f"a row may be at most 1 MiB, and this one has {text} bytes")
+            hint = "; Signal.split makes shorter ones" if Signal in map(type, cells) else ""
+            raise BadRow(None, f"a row may be at most 1 MiB, and this one has {text} bytes{hint}")
         return cells, text + 8 * len(cells)
 
     def _find(self, name: object, row: Mapping[str, object]) -> int:

@@ -231,7 +231,7 @@ fn a_reader_is_woken_for_its_own_rows_and_otherwise_only_to_set_its_timer() {
         idle.read_all();
         busy.read_all();
         assert_eq!(busy.told[0].rows.len(), round + 1);
-        assert!(fixture.log.lock().is_read());
+        assert!(fixture.log.lock().drain());
     }
     assert!(idle.reader.owes_progress());
     fixture.check(&mut idle);

@@ -147,7 +147,7 @@ impl Fold {
         owed: &mut Map<FeedId, Span>,
     ) -> Result<(), QueryError> {
         let batch = (rows.len() > 0).then(|| rows.batch.project(&self.columns)).unwrap_or_default();
-        let is_resting = self.rest > 0 || batch.has_more_text_than(TEXT_BYTES);
+        let is_resting = self.rest > 0 || batch.has_more_payload_than(TEXT_BYTES);
         self.rest = self.rest.saturating_sub(rows.len() as u64);
 
         let (mut folded, mut left, mut next) = (Vec::new(), Vec::new(), 0..0);

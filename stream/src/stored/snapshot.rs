@@ -6,7 +6,7 @@
 use std::{cmp::Ordering, sync::Arc};
 
 use streamgrid_engine::{Filter, Latest};
-use streamgrid_model::{Batch, Timestamp, Value};
+use streamgrid_model::{Batch, Timestamp};
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
@@ -195,8 +195,8 @@ impl Writer {
             } else {
                 self.output.rows.push(Slice { rows: self.rows.clone(), range: row..row + 1 });
                 self.output.span(producer, span);
-                let text = |value| if let Value::Text(text) = value { text.len() } else { 0 };
-                self.bytes += self.rows.batch.row(row).map(|x| ITEM_BYTES + text(x)).sum::<usize>();
+                self.bytes +=
+                    self.rows.batch.row(row).map(|x| ITEM_BYTES + x.payload()).sum::<usize>();
             }
             cursor = Some(through);
         }

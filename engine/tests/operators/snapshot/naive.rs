@@ -20,6 +20,7 @@ impl Naive<'_> {
     pub(super) fn at(&self, plan: &Plan, now: i64) -> Vec<Row> {
         let input = |side: usize| self.at(&plan.inputs[side], now);
         match &plan.operator {
+            Operator::Signal(_) => unreachable!("these have tests of their own"),
             Operator::Scan(table) => {
                 let has_come =
                     |row: &&Row| table.name == "look" || time_of(row, table.time) <= Some(now);

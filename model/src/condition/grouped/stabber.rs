@@ -133,6 +133,7 @@ impl Stabber {
             Values::BigInt(values) | Values::Timestamp(values) => cuts.of_ordinals(values, |n| n),
             Values::Double(values) => cuts.of_ordinals(values, ordinal_of_double),
             Values::Boolean(values) => cuts.of_ordinals(values, i64::from),
+            Values::Signal(_) => vec![null; batch.len()],
             Values::Text(dictionary, codes) if codes.len() < dictionary.len() => {
                 codes.iter().map(|&code| cuts.of_text(dictionary.get(code)) as u32).collect()
             }

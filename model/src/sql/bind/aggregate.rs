@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     BOOLEAN, Binder, NUMBER, Typed,
     deferred::{Deferred, Kind, Operand, Written, title},
-    sort_key,
+    sort_key, synopsis,
 };
 use crate::{
     DataType::{self, BigInt, Double, Timestamp},
@@ -43,7 +43,7 @@ static BUILT_IN: [(&str, Aggregate); 21] = [
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> + Clone {
-    BUILT_IN.iter().map(|&(name, _)| name)
+    BUILT_IN.iter().map(|&(name, _)| name).chain(synopsis::names())
 }
 
 impl Binder<'_> {
@@ -55,14 +55,13 @@ impl Binder<'_> {
         let built_in = BUILT_IN.iter().find(|(name, _)| *name == call.name);
         let function = built_in.map(|(_, function)| function.clone());
         let function = function.or_else(|| self.user_aggregate(&call.name).cloned().map(User));
-        let mut function = function.ok_or_else(|| call.refuse("these arguments"))?;
-        let is_ordered = matches!(function, First | Last | Delta | Rate);
+        let is_ordered = matches!(function, Some(First | Last | Delta | Rate));
         if !is_ordered && !call.order.is_empty() {
             return Err(call.refuse("ORDER BY").hint("its result does not depend on the order"));
         }
 
         let mut arguments = self.arguments(&call.arguments)?;
-        if let Percentile(_) | DiscretePercentile(_) = function
+        if let Some(Percentile(_) | DiscretePercentile(_)) = function
             && let [key] = call.within_group
             && call.name != "median"
         {
@@ -74,7 +73,13 @@ impl Binder<'_> {
             return Err(call.refuse("this WITHIN GROUP"));
         }
         let written = Vec::from_iter(arguments.iter().map(|it| self.operand(it.clone()).0.name));
-        let result = check(call, &mut function, &mut arguments)?;
+        let (result, function) = match function {
+            Some(mut function) => (check(call, &mut function, &mut arguments)?, function),
+            None => synopsis::check(call, &mut arguments)?,
+        };
+        if call.distinct || matches!(function, Min | Max | DiscretePercentile(_)) {
+            arguments.iter().try_for_each(Typed::check_ordered)?;
+        }
         if call.distinct && (is_ordered || arguments.len() != 1) {
             return Err(call.refuse("DISTINCT"));
         }
@@ -95,9 +100,10 @@ impl Binder<'_> {
             filter = Some(self.operand(condition));
         }
 
-        let prefix = match (call.distinct, written.len()) {
-            (true, _) => "DISTINCT ",
-            (_, 0) => "*",
+        let prefix = match (call.distinct, call.has_star, written.len()) {
+            (true, ..) => "DISTINCT ",
+            (.., 0) => "*",
+            (_, true, _) => "*, ",
             _ => "",
         };
         let name = title(&call.name, prefix, written.iter().map(String::as_str));
@@ -125,14 +131,7 @@ fn check(
         && call.name != "median"
     {
         let [_, written] = &arguments[..] else { return Err(call.usage("value, fraction")) };
-        *fraction = match written.expr {
-            Expr::Literal(Value::Double(x)) if (0.0..=1.0).contains(&x) => x,
-            Expr::Literal(Value::BigInt(n @ 0..=1)) => n as f64,
-            _ => {
-                return Err(SqlError::new(written.place, "the fraction is a constant from 0 to 1")
-                    .hint("for the 95th percentile, write 0.95"));
-            }
-        };
+        *fraction = self::fraction(written)?;
         arguments.pop();
     }
     let name = call.shown();
@@ -168,4 +167,9 @@ fn check(
 fn number(x: &mut Typed, user: &str) -> Result<DataType, SqlError> {
     x.clone().expect(NUMBER, user)?;
     Ok(*x.data_type.get_or_insert(BigInt))
+}
+
+pub(super) fn fraction(written: &Typed) -> Result<f64, SqlError> {
+    synopsis::constant(written, "the fraction", 0.0..=1.0)
+        .map_err(|error| error.hint("for the 95th percentile, write 0.95"))
 }

@@ -166,8 +166,11 @@ fn cast(x: Typed, to: DataType, lenient: bool) -> Result<Typed, SqlError> {
         return Ok(Typed { data_type: Some(to), ..x });
     };
     let function = function::cast(from, to, lenient).ok_or_else(|| {
-        SqlError::new(x.place, format!("cannot cast {from} to {to}"))
-            .hint("epoch(time) gives the seconds since 1970, and to_timestamp(seconds) the time")
+        let hint = match [from, to].contains(&DataType::Signal) {
+            true => "to_signal(value, time, rate) makes a signal of rows, and SAMPLES(…) rows of a signal",
+            false => "epoch(time) gives the seconds since 1970, and to_timestamp(seconds) the time",
+        };
+        SqlError::new(x.place, format!("cannot cast {from} to {to}")).hint(hint)
     })?;
     apply(function, vec![x.expr], x.place)
 }

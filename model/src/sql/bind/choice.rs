@@ -64,7 +64,9 @@ impl Binder<'_> {
         all: &[&Syntax],
         place: Span,
     ) -> Result<Typed, SqlError> {
-        match unify(self.bind_all(all)?)? {
+        let operands = self.bind_all(all)?;
+        operands.iter().try_for_each(Typed::check_ordered)?;
+        match unify(operands)? {
             (operands, Some(data_type)) => {
                 apply(extreme(greatest, all.len(), data_type), operands, place)
             }

@@ -66,6 +66,7 @@ pub(super) struct Written<'a> {
     pub(super) place: Span,
     /// `*` is none.
     pub(super) arguments: Vec<&'a ast::Expr>,
+    pub(super) has_star: bool,
     pub(super) distinct: bool,
     pub(super) order: &'a [ast::OrderByExpr],
     pub(super) within_group: &'a [ast::OrderByExpr],
@@ -78,6 +79,7 @@ impl<'a> Written<'a> {
             name: names::folded(name),
             place: name.span,
             arguments: Vec::new(),
+            has_star: false,
             distinct: false,
             order: &[],
             within_group: &call.within_group,
@@ -89,11 +91,14 @@ impl<'a> Written<'a> {
             return Err(written.refuse("this kind of arguments"));
         };
         written.distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
-        let takes_star = written.name == "count" && list.args.len() == 1 && !written.distinct;
-        for argument in &list.args {
+        let takes_star = !written.distinct
+            && (written.name == "count" && list.args.len() == 1 || written.name == "approx_count");
+        for (place, argument) in list.args.iter().enumerate() {
             match argument {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => written.arguments.push(expr),
-                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if takes_star => {}
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if takes_star && place == 0 => {
+                    written.has_star = true
+                }
                 other => return Err(written.refuse(&names::shown(&other.to_string()))),
             }
         }

@@ -106,10 +106,14 @@ fn instead_of(name: &str) -> Option<&'static str> {
         "arg_max" | "argmax" | "max_by" => "write last(x ORDER BY y) FILTER (WHERE y IS NOT NULL)",
         "arg_min" | "argmin" | "min_by" => "write first(x ORDER BY y) FILTER (WHERE y IS NOT NULL)",
         "any_value" | "first_value" | "last_value" => "write first(x) or last(x)",
-        "quantile" | "approx_quantile" | "approx_percentile" | "p50" | "p90" | "p95" | "p99" => {
-            "write percentile(x, 0.95), which is exact"
+        "quantile" | "approx_quantile" | "p50" | "p90" | "p95" | "p99" => {
+            "write percentile(x, 0.95), or in less memory approx_percentile(x, 0.95)"
         }
-        "approx_count_distinct" | "uniq" => "write count(DISTINCT x), which is exact",
+        "approx_distinct" | "uniq" => {
+            "write count(DISTINCT x), or in less memory approx_count_distinct(x)"
+        }
+        "approx_top_k" | "top_k" | "topk" => "write heavy_hitters(x, 10)",
+        "fft" | "psd" => "write spectrum(x)",
         "count_if" | "countif" => "write count(*) FILTER (WHERE condition)",
         "bool_and" | "bool_or" | "every" => "min(x) is TRUE if all are, and max(x) if any is",
         "increase" | "irate" | "derivative" | "non_negative_derivative" => {

@@ -71,7 +71,17 @@ impl Typed {
         Ok(Self { expr, data_type: Some(wanted), place })
     }
 
+    /// Refuses what has no order of its values.
+    pub(super) fn check_ordered(&self) -> Result<(), SqlError> {
+        if self.data_type == Some(DataType::Signal) {
+            return Err(SqlError::new(self.place, "signals cannot be compared")
+                .hint("use something of the signal, such as rms(x) or signal_start(x)"));
+        }
+        Ok(())
+    }
+
     pub(super) fn check_comparable(&self, other: &Self) -> Result<(), SqlError> {
+        self.check_ordered().and(other.check_ordered())?;
         let (Some(left), Some(right)) = (self.data_type, other.data_type) else { return Ok(()) };
         if left == right || matches!((left, right), (BigInt, Double) | (Double, BigInt)) {
             return Ok(());

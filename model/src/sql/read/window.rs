@@ -30,10 +30,19 @@ impl Reader {
             "tumble" => "write TUMBLE(table, time column, size)",
             "hop" => "write HOP(table, time column, slide, size)",
             "session" => "write SESSION(table [PARTITION BY columns], time column, gap)",
+            "rewindow" => {
+                "write REWINDOW(table [PARTITION BY columns], time column, signal column, [slide,] size)"
+            }
+            "samples" => "write SAMPLES(table, [time column,] signal column)",
+            "sync" => {
+                "write SYNC(control (start, end[, accept]) [PARTITION BY (columns)], \
+                table (time column, signal column) [AS name], …[, longest range])"
+            }
             _ => {
                 let what = format!("the table function {}", names::shown(&name.value));
-                return Err(SqlError::unsupported(name.span, what)
-                    .hint("the table functions are TUMBLE, HOP and SESSION"));
+                return Err(SqlError::unsupported(name.span, what).hint(
+                    "the table functions are TUMBLE, HOP, SESSION, REWINDOW, SAMPLES and SYNC",
+                ));
             }
         };
         self.symbol(Token::LParen)?;
@@ -47,7 +56,20 @@ impl Reader {
         if *self.peek(0) == Token::LBracket {
             return Err(SqlError::new(self.source.place(), "a table can have only one window"));
         }
-        let function = self.arguments(&kind).map_err(|error| error.or_hint(usage))?;
+        let function = match &*kind {
+            "rewindow" => self.rewindow(),
+            "samples" => self.samples(),
+            "sync" => self.sync(),
+            _ => self.arguments(&kind),
+        };
+        let function = function.map_err(|error| error.or_hint(usage))?;
+        if let Function::Rewindow { slide, size, .. } = function
+            && (size - 1) / slide >= MAX_WINDOWS_PER_ROW
+        {
+            let message =
+                format!("REWINDOW can put a sample in at most {MAX_WINDOWS_PER_ROW} windows");
+            return Err(SqlError::new(self.since(name.span), message).hint("make the slide longer"));
+        }
         if let Function::Hop { slide, size, .. } = function
             && (size - 1) / slide >= MAX_WINDOWS_PER_ROW
         {
@@ -62,7 +84,7 @@ impl Reader {
     fn arguments(&mut self, kind: &str) -> Result<Function, SqlError> {
         let mut partition = None;
         if kind == "session" && self.eat(&[PARTITION, BY]) {
-            partition = Some(self.session_partition()?);
+            partition = Some(self.partition(1)?);
         }
         self.symbol(Token::Comma)?;
         if (0..2).any(|at| matches!(self.peek(at), Token::SingleQuotedString(_))) {
@@ -87,8 +109,8 @@ impl Reader {
         Ok(function)
     }
 
-    /// Without parentheses, the columns end before the last name, which is the time's.
-    fn session_partition(&mut self) -> Result<Vec<Ident>, SqlError> {
+    /// Without parentheses, the columns end where so many `more` names are left before the lengths.
+    pub(super) fn partition(&mut self, more: usize) -> Result<Vec<Ident>, SqlError> {
         if self.source.parser.consume_tokens(&[Token::LParen, Token::RParen]) {
             return Ok(Vec::new());
         }
@@ -96,9 +118,9 @@ impl Reader {
             return self.columns();
         }
         let mut columns = vec![self.column()?];
-        while [self.peek(0), self.peek(2)] == [&Token::Comma; 2]
-            && matches!(self.peek(3), Token::Word(_))
-            && matches!(self.peek(4), Token::Comma | Token::LParen)
+        while (0..=more).all(|name| *self.peek(2 * name) == Token::Comma)
+            && matches!(self.peek(2 * more + 1), Token::Word(_))
+            && matches!(self.peek(2 * more + 2), Token::Comma | Token::LParen)
         {
             self.source.parser.advance_token();
             columns.push(self.column()?);
@@ -165,7 +187,7 @@ impl Reader {
     }
 
     /// `5 MINUTES` or `'5 minutes'`, perhaps after `INTERVAL`, as nanoseconds above zero.
-    fn length(&mut self) -> Result<i64, SqlError> {
+    pub(super) fn length(&mut self) -> Result<i64, SqlError> {
         let start = self.source.place();
         self.eat(&[INTERVAL]);
         let (Token::Number(text, _) | Token::SingleQuotedString(text)) = self.peek(0) else {

@@ -2,7 +2,7 @@
 
 use sqlparser::{ast::Ident, tokenizer::Span};
 
-use super::{Relation, Translator};
+use super::{Relation, Translator, signal};
 use crate::{
     DataType, Table,
     plan::{Plan, Window},
@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
     pub(super) fn from(&mut self, from: &From) -> Result<Relation, SqlError> {
         match from {
             From::Join(join) => self.join(join),
@@ -27,8 +27,9 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn factor(&mut self, factor: &Factor) -> Result<Relation, SqlError> {
-        let (mut relation, table) = match &factor.rows {
+    /// A table or a subquery, and the table if it is one.
+    pub(super) fn rows(&mut self, rows: &Rows) -> Result<(Relation, Option<&'a Table>), SqlError> {
+        let (mut relation, table) = match rows {
             Rows::Subquery(query) => (self.subquery(query)?, None),
             Rows::Named(name) => match self.named(name)? {
                 Some(relation) => (relation, None),
@@ -41,61 +42,74 @@ impl Translator<'_> {
             },
         };
         relation.scope.untyped.clear();
+        Ok((relation, table))
+    }
+
+    pub(super) fn factor(&mut self, factor: &Factor) -> Result<Relation, SqlError> {
+        let (relation, table) = self.rows(&factor.rows)?;
         let scope = &relation.scope;
-        let window = match (&factor.function, &factor.bracket, &factor.as_of) {
-            (None, None, None) => None,
-            (Some(function), None, None) => Some(function_window(function, scope, table)?),
+        let mut relation = match (&factor.function, &factor.bracket, &factor.as_of) {
+            (None, None, None) => relation,
+            (Some(function), None, None) => self.function(function, relation, table)?,
             (None, Some((bracket, place)), None) => {
                 let table = table.ok_or_else(|| not_a_table("a window in brackets", *place))?;
-                Some(bracket_window(bracket, scope, table)?)
+                under(bracket_window(bracket, scope, table)?, relation)
             }
             (None, None, Some((_, place))) => {
                 let table = table.ok_or_else(|| not_a_table("FOR SYSTEM_TIME AS OF", *place))?;
-                Some(Window::latest(table))
+                under(Window::latest(table), relation)
             }
             (.., Some((_, place))) | (_, Some((_, place)), _) => {
                 return Err(SqlError::new(*place, "a table can have only one window"));
             }
         };
-        if let Some(window) = window {
-            relation = under(window, relation);
-        }
         if let Some(alias) = &factor.alias {
             relation.scope.rename(alias)?;
         }
         relation.checked(factor.place)
+    }
+
+    fn function(
+        &mut self,
+        function: &Function,
+        relation: Relation,
+        table: Option<&Table>,
+    ) -> Result<Relation, SqlError> {
+        let scope = &relation.scope;
+        let partition = |written: &Option<Vec<Ident>>, time: &Ident, what: &str, usage: &str| match (
+            written, table,
+        ) {
+            (Some(names), _) => columns(scope, names),
+            (None, Some(table)) => Ok(table.key.clone()),
+            (None, None) => {
+                Err(SqlError::new(time.span, format!("a subquery has no key to part {what} by"))
+                    .hint(format!("write {usage}, or PARTITION BY ()")))
+            }
+        };
+        Ok(match function {
+            &Function::Hop { ref time, slide, size } => {
+                under(Window::Hop { time: time_column(scope, None, time)?, slide, size }, relation)
+            }
+            Function::Session { time, gap, partition: written } => {
+                let usage = "SESSION((…) PARTITION BY host, ts, gap)";
+                let partition = partition(written, time, "sessions", usage)?;
+                let time = time_column(scope, None, time)?;
+                under(Window::Session { time, gap: *gap, partition }, relation)
+            }
+            &Function::Rewindow { partition: ref written, ref track, slide, size, unit } => {
+                let usage = "REWINDOW((…) PARTITION BY mic, ts, sound, size)";
+                let keys = partition(written, &track.time, "signals", usage)?;
+                signal::rewindow(relation, &keys, track, (slide, size, unit))?
+            }
+            Function::Samples { time, signal } => signal::samples(relation, time.as_ref(), signal)?,
+            Function::Sync(sync) => self.sync(relation, sync)?,
+        })
     }
 }
 
 fn not_a_table(what: &str, place: Span) -> SqlError {
     SqlError::unsupported(place, format!("{what} on a subquery"))
         .hint("put it on the table inside, or make the subquery a table with CREATE STREAM")
-}
-
-fn function_window(
-    function: &Function,
-    scope: &Scope,
-    table: Option<&Table>,
-) -> Result<Window, SqlError> {
-    Ok(match function {
-        &Function::Hop { ref time, slide, size } => {
-            Window::Hop { time: time_column(scope, None, time)?, slide, size }
-        }
-        Function::Session { time, gap, partition } => {
-            let partition = match (partition, table) {
-                (Some(names), _) => columns(scope, names)?,
-                (None, Some(table)) => table.key.clone(),
-                (None, None) => {
-                    return Err(SqlError::new(
-                        time.span,
-                        "a subquery has no key to part sessions by",
-                    )
-                    .hint("write SESSION((…) PARTITION BY host, ts, gap), or PARTITION BY ()"));
-                }
-            };
-            Window::Session { time: time_column(scope, None, time)?, gap: *gap, partition }
-        }
-    })
 }
 
 fn bracket_window(bracket: &Bracket, scope: &Scope, table: &Table) -> Result<Window, SqlError> {
@@ -121,19 +135,15 @@ fn under(window: Window, Relation { plan, mut scope }: Relation) -> Relation {
         _ => return Relation { plan: plan.window(window), scope },
     };
     let plan = plan.window(window);
-    let (columns, added) = ([start, start + 1], &plan.fields[start..]);
-    for visible in scope.tables.iter_mut().map(|(_, it)| it).chain([&mut scope.star]) {
-        visible.retain(|&column| added.iter().all(|it| it.name != scope.fields[column].name));
-        visible.extend(columns);
-    }
-    for (column, field) in columns.into_iter().zip(added) {
-        scope.push(field.clone(), &[time]);
+    let columns = [start, start + 1];
+    scope.add_visible(&plan.fields[start..], &[time]);
+    for column in columns {
         scope.lineage[column].bounds = Some(Bounds { columns, partition: partition.clone() });
     }
     Relation { plan, scope }
 }
 
-fn columns(scope: &Scope, names: &[Ident]) -> Result<Vec<usize>, SqlError> {
+pub(super) fn columns(scope: &Scope, names: &[Ident]) -> Result<Vec<usize>, SqlError> {
     names.iter().map(|name| scope.column(None, name)).collect()
 }
 
@@ -142,11 +152,20 @@ pub(super) fn time_column(
     table: Option<&Ident>,
     name: &Ident,
 ) -> Result<usize, SqlError> {
+    typed_column(scope, table, name, DataType::Timestamp)
+}
+
+pub(super) fn typed_column(
+    scope: &Scope,
+    table: Option<&Ident>,
+    name: &Ident,
+    wanted: DataType,
+) -> Result<usize, SqlError> {
     let column = scope.column(table, name)?;
     match scope.fields[column].data_type {
-        DataType::Timestamp => Ok(column),
+        found if found == wanted => Ok(column),
         other => {
-            let message = format!("{} is {other}, not a TIMESTAMP", names::shown(&name.value));
+            let message = format!("{} is {other}, not a {wanted}", names::shown(&name.value));
             Err(SqlError::new(name.span, message))
         }
     }

@@ -1,17 +1,23 @@
 //! The operators that compute the deferred calls of a `SELECT`: grouping, and then `OVER`.
 
+use std::collections::BTreeSet;
+
 use sqlparser::tokenizer::Span;
 
 use super::{Relation, size::check_width};
 use crate::{
     DataType, Expr, Field,
-    plan::{Aggregate, Analytic, Call, SortKey},
+    function::hash::key_hash,
+    plan::{Aggregate, Analytic, Call, SortKey, Synopsis},
     sql::{
         SqlError,
         bind::{Binder, Deferred, Kind, Operand, Output},
         names,
     },
 };
+
+/// With more, a source could run out of room for the hash, and would not be asked to compute it.
+const MAX_LOT_PARTS: usize = 16;
 
 /// A `SELECT` on its way up from `FROM`.
 pub(super) struct Stage<'a> {
@@ -70,6 +76,10 @@ impl<'a> Stage<'a> {
                         .hint("write rate(counter, time ORDER BY …)"));
                 }
                 call.arguments.push(time.column);
+            }
+            if let Aggregate::Synopsis(Synopsis::Reservoir(_)) = function {
+                let priority = self.priority(call.arguments[0]);
+                call.arguments.push(self.computed(priority, place)?);
             }
             places[column] = Some(keys.len() + calls.len());
             calls.push((field.clone(), call));
@@ -157,10 +167,32 @@ impl<'a> Stage<'a> {
 
     /// The column in which the next operator will find an operand.
     fn column(&mut self, (field, expr): &Operand, place: Span) -> Result<usize, SqlError> {
-        let operand = match self.lower(expr, place)? {
-            Expr::Column(column) => return Ok(column),
-            expr => (field.clone(), expr),
+        match self.lower(expr, place)? {
+            Expr::Column(column) => Ok(column),
+            expr => self.computed((field.clone(), expr), place),
+        }
+    }
+
+    /// A row's lot in a reservoir: a hash of its time, its channel and its `value`. So the sample is the
+    /// same on every node, and in a replay.
+    fn priority(&self, value: usize) -> Operand {
+        let Relation { plan, scope } = &self.relation;
+        let tables = plan.tables();
+        let is_key = |field: &Field| {
+            tables.iter().any(|it| it.key.iter().any(|&key| it.columns[key] == *field))
         };
+        let channel = (0..scope.fields.len()).filter(|&it| is_key(&scope.fields[it]));
+        let times = scope.lineage.iter().filter_map(|it| it.order.first().copied());
+        let parts = BTreeSet::from_iter(channel.chain(times));
+        let computed = value.checked_sub(scope.fields.len()).map(|it| self.added[it].1.clone());
+        let value = computed.unwrap_or(Expr::Column(value));
+        let parts =
+            Vec::from_iter(parts.into_iter().take(MAX_LOT_PARTS).map(Expr::Column).chain([value]));
+        (Field::new("_lot", DataType::BigInt), Expr::Call(key_hash(parts.len()), parts))
+    }
+
+    /// The column for an expression over those of the relation.
+    fn computed(&mut self, operand: Operand, place: Span) -> Result<usize, SqlError> {
         let width = self.relation.scope.fields.len();
         let index = self.added.iter().position(|it| *it == operand).unwrap_or(self.added.len());
         if index == self.added.len() {

@@ -4,7 +4,7 @@ use sqlparser::ast::Ident;
 
 use super::{Relation, Translator, from::time_column, set};
 use crate::{
-    Comparison, Expr, Field,
+    Comparison, DataType, Expr, Field,
     plan::JoinKind,
     sql::{
         SqlError,
@@ -70,6 +70,7 @@ impl Translator<'_> {
 fn shared(name: &Ident, [left, right]: [&Field; 2]) -> Result<Field, SqlError> {
     let (x, y) = (left.data_type, right.data_type);
     let data_type = set::common_type(x, y)
+        .filter(|&it| it != DataType::Signal)
         .ok_or_else(|| SqlError::new(name.span, format!("cannot compare {x} with {y}")))?;
     Ok(Field::new(&left.name, data_type))
 }

@@ -58,6 +58,12 @@ impl Series {
                 (DataType::Text, "name") if of_samples => series.name = Some(index),
                 (DataType::Text, "labels") if of_samples => series.packed = Some(index),
                 (DataType::Timestamp, _) if is_time => time = Some(index),
+                (DataType::Signal, _) => {
+                    let message = format!(
+                        "{name} is a SIGNAL, which is no metric; select a number, such as rms({name})"
+                    );
+                    return Err(Error::invalid(message));
+                }
                 _ if is_key || *data_type == DataType::Text => {
                     if let Some(other) = series.labels.insert(label_name(name), index) {
                         return Err(clash(&columns[other].name, name, "label"));
@@ -173,7 +179,7 @@ fn text(value: &Value<'_>) -> String {
 
 fn number(value: &Value<'_>) -> Option<String> {
     Some(match *value {
-        Value::Null | Value::Text(_) => return None,
+        Value::Null | Value::Text(_) | Value::Signal(_) => return None,
         Value::Double(f64::INFINITY) => "+Inf".into(),
         Value::Double(f64::NEG_INFINITY) => "-Inf".into(),
         Value::BigInt(_) | Value::Double(_) => value.to_string(),
