@@ -121,6 +121,11 @@ impl Publish {
             summary += "; stopped before the end of the file";
         }
         note(summary);
+        if rows > accepted && !input.has_lines && !input.is_file {
+            note(
+                "sound from a pipe begins now; for a finished recording, give --start or the file",
+            );
+        }
         if let Some(hint) = constants.hint(&table).filter(|_| self.view.is_none() && accepted > 1) {
             note(hint);
         }

@@ -87,7 +87,7 @@ def test_functions_agree_with_scipy(sounds: streamgrid.Client, length: int) -> N
         "signal_append(signal_slice(x, 0, 1), signal_slice(x, 1))": x,
     }
     if length > 2:
-        wanted["peak_frequency(x)"] = hertz[density.argmax()]
+        wanted["peak_frequency(x)"] = hertz[dsp.periodogram(x, RATE, "hann")[1].argmax()]
     [row] = sounds.query(f"SELECT {', '.join(wanted)} FROM s")
     for found, value in zip(row.values(), wanted.values(), strict=True):
         close(found, value)

@@ -86,7 +86,9 @@ pub(super) fn slices(schema: &Schema, form: Form, samples: u64) -> Result<Vec<Sl
             push("control", [start, end, is_accepted(range).into()])?;
         }
         let batches = tables.iter_mut().map(|(_, batch)| batch.finish()).collect();
-        Ok(Slice { batches, watermark: time(indexes.end).as_nanos() })
+        // A range is due once the watermark has passed its end.
+        let is_last = number + 1 == segments(samples);
+        Ok(Slice { batches, watermark: time(indexes.end).as_nanos() + i64::from(is_last) })
     };
     (0..segments(samples)).map(slice).collect()
 }

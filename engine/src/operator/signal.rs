@@ -52,7 +52,10 @@ fn stretch<'a>(
     }
     if signal.start().as_nanos() < time.saturating_sub(signal.slack()) {
         let (start, time) = (signal.start(), Timestamp::from_nanos(time));
-        let why = format!("a signal that begins at {start}, before its row's time of {time},");
+        let why = format!(
+            "a signal that begins at {start}, before its row's time of {time} (an earlier time, as \
+             by ts - INTERVAL '…' in a subquery, would do),"
+        );
         return Err(Failure::new(EvalError::Invalid(why.into()), operator).into());
     }
     Ok(Some((time, signal)))

@@ -91,6 +91,10 @@ fn timestamp(text: &str) -> Result<Timestamp, &'static str> {
     text.parse().map_err(|_| "write a time such as 2024-03-01T17:36:00Z, from 1678 to 2261")
 }
 
+pub(super) fn is_signal(text: &str) -> bool {
+    text.starts_with('{') && signal(text).is_ok()
+}
+
 fn signal(json: &str) -> Result<SigSeg, &'static str> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]

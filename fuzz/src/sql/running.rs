@@ -125,6 +125,11 @@ fn table_rows(table: &Table) -> Batch {
             DataType::BigInt => [1, 2, -1, 0, 5, 2].get(row % 7).copied().map(i64::from).into(),
             DataType::Boolean => [Some(true), Some(false), None, Some(true)][row % 4].into(),
             DataType::Timestamp => Value::from(second(time_of(row))),
+            DataType::Signal => {
+                streamgrid_model::SigSeg::new(second(time_of(row)), 4.0, vec![0.5; row % 6])
+                    .ok()
+                    .into()
+            }
         });
         batch.push(Vec::from_iter(values)).unwrap();
     }

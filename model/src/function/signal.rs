@@ -52,6 +52,7 @@ pub(super) const FORMS: &[Form] = &[
     Form::new("spectrum", &[SIGNAL], Signal, |a| {
         let Some(signal) = some(a) else { return Ok(Value::Null) };
         beside(&signal, signal.len() as f64 / signal.rate(), fourier::periodogram(&signal))
+            .map_err(|_| EvalError::invalid("a spectrum needs a signal of 1 µs to 31 years"))
     })
     .fallible(),
     Form::new("band_power", &[SIGNAL, DOUBLE, DOUBLE], Double, |a| {

@@ -114,3 +114,19 @@ fn synopses_come_as_partials_and_huge_windows_keep_no_rows() {
     );
     assert_line(&analyze(sliding), &["in exponential histograms: Aggregate approx_count(*)"]);
 }
+
+#[test]
+fn a_table_is_created_for_signals_in_json_and_in_csv() {
+    let node = Server::up();
+    let signal = r#"{"start":"2024-03-01T17:36:00Z","rate":8.0,"samples":[0.5,-2]}"#;
+    let json = format!("{{\"mic\":\"a\",\"s\":{signal}}}\n");
+    let csv = format!("mic,s\na,\"{}\"\n", signal.replace('"', "\"\""));
+    for (format, text) in [("jsonl", json), ("csv", csv)] {
+        let mut agent = node.client(&["publish", format, "--create", "--format", format]);
+        agent.write(&text);
+        agent.close_stdin();
+        agent.exits(0);
+        let query = format!("SELECT peak(s) AS top FROM {format}");
+        assert_eq!(node.client(&["query", &query]).exits(0).stdout, "{\"top\":2.0}\n");
+    }
+}

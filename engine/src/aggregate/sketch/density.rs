@@ -35,7 +35,11 @@ pub(super) fn wavelet(bins: &Bins) -> Option<Density> {
         refine(above, 0, level(greatest), &mut steps);
     }
     let all = total(&bins.counts);
-    let step = |[start, end, count]: [f64; 3]| [bins.scaled(start), bins.scaled(end), count / all];
+    // A few values far from zero keep no detail, and would be spread all the way to it.
+    let (least, greatest) = (bins.counts.first()?.0 as f64, bins.counts.last()?.0 as f64);
+    let step = |[start, end, count]: [f64; 3]| {
+        [bins.scaled(start.max(least)), bins.scaled(end.min(greatest + 1.0)), count / all]
+    };
     Some(Density::Wavelet { steps: steps.into_iter().map(step).collect() })
 }
 

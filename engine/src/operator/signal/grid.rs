@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use num_integer::Integer;
 use streamgrid_model::{
-    SigSeg,
+    SigSeg, Timestamp,
     plan::{Rewindow, Unit},
 };
 
@@ -37,13 +37,24 @@ impl Grid {
 
     /// The first window that has samples of the `signal` and ends after `passed`.
     pub(super) fn next(&self, signal: &SigSeg, passed: i64) -> Option<Range<i64>> {
-        let [first, last] = [0, signal.len() - 1]
-            .map(|index| i128::from(signal.time_of(index).as_nanos()) + i128::from(signal.slack()));
-        let end = Integer::div_ceil(&((first.max(passed.into()) + 1) * self.units), &self.nanos);
+        let mut index = 0;
+        while index < signal.len() {
+            let time = i128::from(signal.time_of(index).as_nanos()) + i128::from(signal.slack());
+            let window = self.ending_after(time.max(passed.into()))?;
+            let inside = signal.index_of(Timestamp::from_nanos(window.start));
+            if inside < signal.index_of(Timestamp::from_nanos(window.end)) {
+                return Some(window);
+            }
+            index = inside.max(index + 1);
+        }
+        None
+    }
+
+    fn ending_after(&self, time: i128) -> Option<Range<i64>> {
+        let end = Integer::div_ceil(&((time + 1) * self.units), &self.nanos);
         let start = Integer::div_ceil(&(end - self.size), &self.slide) * self.slide;
-        let [start, end] = [start, start + self.size].map(|it| self.time(it));
-        let end = i64::try_from(end).ok().filter(|&end| start <= last && end <= END)?;
-        Some(start.try_into().ok()?..end)
+        let [start, end] = [start, start + self.size].map(|it| i64::try_from(self.time(it)).ok());
+        Some(start?..end.filter(|&end| end <= END)?)
     }
 
     /// How long a window lasts, and how far apart two are, in nanoseconds.

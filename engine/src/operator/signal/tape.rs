@@ -53,6 +53,8 @@ impl Tape {
         let earliest = range.start.saturating_sub(self.longest);
         let first = self.segments.partition_point(|it| it.start().as_nanos() < earliest);
         let (mut parts, mut last) = (SmallVec::<[SigSeg; 2]>::new(), None::<&SigSeg>);
+        // The samples of the parts, and those of the last segment that come after them.
+        let (mut len, mut unread) = (0, 0);
         for segment in self.segments.range(first..).take_while(|it| it.start() < end) {
             let from = match last {
                 None if segment.index_of(start) == segment.len() => continue,
@@ -63,14 +65,17 @@ impl Tape {
                 }
                 Some(last) if segment.end() <= last.end() => continue,
                 Some(last) => {
-                    let offset = segment.position(last.end());
+                    // On the timebase of the first part, so that small slips do not add up.
+                    let offset = segment.position(parts[0].time_of(len + unread));
                     if offset < -0.5 || segment.rate() != last.rate() {
                         break;
                     }
                     offset.round() as usize
                 }
             };
-            parts.push(segment.subseg(from..segment.index_of(end)));
+            let part = segment.subseg(from..segment.index_of(end));
+            (len, unread) = (len + part.len(), segment.len().saturating_sub(from + part.len()));
+            parts.push(part);
             last = Some(segment);
         }
         // With a little jitter, the next sample may be stamped just inside the next range.

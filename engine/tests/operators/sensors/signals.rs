@@ -126,6 +126,38 @@ fn stamps_that_jitter_make_no_gap_and_lose_no_sample() {
     assert!(samples.eq((0..200).map(f64::from)));
 }
 
+#[test]
+fn slips_of_under_half_a_sample_do_not_add_up() {
+    let rows = (0..30).map(|n| segment(0, n * 10 * MILLISECOND, 1000.0, 0..10));
+    let query = "SELECT signal_length(d) FROM REWINDOW((SELECT ts, decimate(s, 4) AS d FROM t)
+        PARTITION BY (), ts, d, '100ms')";
+    let lengths = answer(query, &Vec::from_iter(rows), 0).concat();
+    assert_eq!(lengths.len(), 3);
+    assert!(lengths.iter().all(|it| matches!(it, Value::BigInt(25 | 26))), "{lengths:?}");
+}
+
+#[test]
+fn windows_between_the_samples_of_a_slow_signal_are_passed_over() {
+    let rows = [segment(0, 0, 1e-6, 0..4)];
+    let query = "SELECT signal_length(s) FROM REWINDOW(t, ts, s, '1ms')";
+    let results = Run::new(query, Mode::Continuous, 0).finish(&rows);
+    assert_eq!(Vec::from_iter(results.into_iter().flat_map(|it| it.1)), [1; 4].map(Value::BigInt));
+}
+
+#[test]
+fn the_mean_is_no_peak_and_few_values_have_a_density_where_they_lie() {
+    let row = |n: i64| {
+        let mut row = segment(0, n * MILLISECOND, 1.0, 0..1);
+        row[1] = [1000.0, 1001.0, 1000.0, 999.0][n as usize % 4].into();
+        row
+    };
+    let query =
+        "SELECT peak_frequency(to_signal(x, ts, 1000)), density_at(wavelet_density(x), 1000) > 0.1
+        FROM TUMBLE(t, ts, '8ms') GROUP BY window_end";
+    let results = Run::new(query, Mode::Continuous, 0).finish(&Vec::from_iter((0..8).map(row)));
+    assert_eq!(results[0].1, [250.0.into(), true.into()]);
+}
+
 fn control(millis: Range<i64>, accept: bool) -> Row {
     let [start, end] = [millis.start, millis.end].map(|it| at(it * MILLISECOND));
     [9.into(), Value::Null, Value::Null, end, accept.into(), start]
@@ -242,6 +274,7 @@ fn what_makes_no_sense_of_a_signal_is_refused() {
         ("SELECT 1 FROM t a JOIN t b USING (s)", "cannot compare SIGNAL"),
         ("SELECT fir(s, 'a') FROM t", "the taps are"),
         ("SELECT 1 FROM REWINDOW(t, s, '1s')", "a time column and a signal column"),
+        ("SELECT 1 FROM REWINDOW(REWINDOW(t, ts, s, '1s'), ts, s, '1s')", "in another"),
         ("SELECT 1 FROM REWINDOW(t, ts, x, '1s')", "not a SIGNAL"),
         ("SELECT 1 FROM REWINDOW(t, until, s, '1s')", "does not follow event time"),
         ("SELECT 1 FROM REWINDOW(t, ts, s, '1s', 8 SAMPLES)", "both in SAMPLES"),

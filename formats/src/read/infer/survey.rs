@@ -136,7 +136,8 @@ pub(super) fn json(sample: &[u8], spelling: &Spelling) -> Result<Vec<Votes>, Inf
         });
         for (Text(key), value) in members {
             let value = value.get();
-            if value.starts_with(['{', '[']) {
+            let is_signal = crate::read::scalar::is_signal(value);
+            if value.starts_with(['{', '[']) && !is_signal {
                 unreadable.get_or_insert(Rejection::of_row(lines.first(), json::NESTED));
                 continue;
             }
@@ -146,6 +147,7 @@ pub(super) fn json(sample: &[u8], spelling: &Spelling) -> Result<Vec<Votes>, Inf
             }
             let Some(votes) = by_key.get(&*key).map(|&column| &mut found[column]) else { continue };
             match (value, serde_json::from_str(value)) {
+                _ if is_signal => votes.signal(),
                 ("null", _) => {}
                 ("true" | "false", _) => votes.boolean(),
                 (_, Ok(Text(text))) if spelling.is_null(&text) => {}

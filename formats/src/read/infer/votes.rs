@@ -27,6 +27,7 @@ pub(super) struct Votes {
     has_long: bool,
     booleans: u64,
     times: u64,
+    signals: u64,
     texts: u64,
     /// Words such as `N/A`, which go with any type.
     gaps: u64,
@@ -55,6 +56,7 @@ impl Votes {
             Ok(plain) if !is_grouped_code && plain.parse::<f64>().is_ok() => self.number(&plain),
             _ if scalar::is_any_of(text, &["true", "false"]) => self.boolean(),
             _ if scalar::is_gap(text) => self.gaps += 1,
+            _ if scalar::is_signal(text) => self.signal(),
             _ => self.text(text),
         }
     }
@@ -87,6 +89,10 @@ impl Votes {
         self.booleans += 1;
     }
 
+    pub(super) fn signal(&mut self) {
+        self.signals += 1;
+    }
+
     /// Counts a time, or anything else that is written in letters.
     pub(super) fn text(&mut self, text: &str) {
         // `1.10.12` is more often a version than a date, and `20240301` a number.
@@ -105,7 +111,7 @@ impl Votes {
     }
 
     fn cast(&self) -> u64 {
-        self.integers + self.fractions + self.booleans + self.times + self.texts
+        self.integers + self.fractions + self.booleans + self.times + self.signals + self.texts
     }
 
     /// The type of more than half of the values, or else TEXT.
@@ -117,12 +123,14 @@ impl Votes {
             true if !self.has_code => DataType::BigInt,
             _ if most(self.times) => DataType::Timestamp,
             _ if most(self.booleans) => DataType::Boolean,
+            _ if most(self.signals) => DataType::Signal,
             _ => DataType::Text,
         }
     }
 
     pub(super) fn are_unanimous(&self) -> bool {
-        let kinds = [self.integers + self.fractions, self.booleans, self.times, self.texts];
+        let kinds =
+            [self.integers + self.fractions, self.booleans, self.times, self.signals, self.texts];
         kinds.contains(&(self.cast() + self.gaps))
     }
 

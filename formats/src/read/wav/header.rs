@@ -6,9 +6,6 @@
 /// More metadata than this before the samples is taken for damage.
 const MAX_HEADER_BYTES: usize = 16 << 20;
 
-/// From here on, a length is what a recorder writes when it does not know.
-const UNKNOWN_LENGTH: usize = 0x7fff_0000;
-
 const PCM: u16 = 1;
 const FLOAT: u16 = 3;
 const EXTENSIBLE: u16 = 0xfffe;
@@ -44,9 +41,9 @@ impl Header {
                 (b"data", _) => {
                     let format: Self =
                         format.ok_or("the WAV file has no format before its samples")?;
-                    let length = long.or(Some(size).filter(|&it| it < UNKNOWN_LENGTH));
+                    let [length, whole] = [size, number(&riff[4..8])].map(known);
                     // An empty length in a file that is said to hold no more has never been filled in.
-                    let length = length.filter(|&it| it > 0 || number(&riff[4..8]) > body);
+                    let length = long.or(length).filter(|&it| it > 0 || whole > Some(body));
                     return Ok(Some(Self { offset: body, length, ..format }));
                 }
                 _ if body + size > MAX_HEADER_BYTES => {
@@ -102,6 +99,11 @@ impl Header {
             (false, width) => (bits << (64 - 8 * width)).cast_signed() as f64 / -(i64::MIN as f64),
         }
     }
+}
+
+/// A recorder that does not know a length writes about 2 GiB or 4 GiB.
+fn known(length: usize) -> Option<usize> {
+    (!matches!(length, 0x7fff_0000..=0x8000_ffff | 0xffff_0000..)).then_some(length)
 }
 
 /// Little-endian.

@@ -63,7 +63,10 @@ fn files_as_programs_write_them_give_the_same_rows() {
     let rf64 =
         [b"RF64", &file(&chunk(b"ds64", 24, long.as_flattened()), u32::MAX, &tags)[4..]].concat();
     let piped = [0, 0x7fff_f000, u32::MAX].map(|size| file(&[], size, &[]));
-    for bytes in [file(&[], 3600, &[]), file(&tags, 3600, &tags), rf64].into_iter().chain(piped) {
+    let unfilled = [(b"RF64", chunk(b"ds64", 24, &[0; 24]), u32::MAX), (b"RIFF", Vec::new(), 0)]
+        .map(|(name, first, size)| chunk(name, u32::MAX, &file(&first, size, &[])[8..]));
+    let finished = [file(&[], 3600, &[]), file(&tags, 3600, &tags), rf64];
+    for bytes in finished.into_iter().chain(piped).chain(unfilled) {
         for piece in [1, 7, 9999] {
             assert_eq!(read("l SIGNAL, r SIGNAL", &bytes, piece).unwrap(), wanted);
         }

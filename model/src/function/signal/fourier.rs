@@ -48,8 +48,13 @@ impl Plan {
 /// The one-sided power spectral density under a Hann window, of a signal that has samples. Value `k` is for
 /// `k * rate / len` hertz.
 pub(super) fn periodogram(signal: &SigSeg) -> Vec<f64> {
+    periodogram_about(0.0, signal)
+}
+
+fn periodogram_about(level: f64, signal: &SigSeg) -> Vec<f64> {
     let (len, plan) = (signal.len(), Plan::of(signal.len()));
-    let bins = plan.transform(signal.samples().zip(&plan.window).map(|(x, weight)| x * weight));
+    let weighted = signal.samples().zip(&plan.window).map(|(x, weight)| (x - level) * weight);
+    let bins = plan.transform(weighted);
     let scale = 1.0 / (signal.rate() * plan.window.iter().map(|it| it * it).sum::<f64>());
     // All but the two ends stand for a negative frequency too.
     let sides = |k: usize| if k == 0 || 2 * k == len { 1.0 } else { 2.0 };
@@ -66,8 +71,9 @@ pub(super) fn band_power(signal: &SigSeg, band: Range<f64>) -> f64 {
     inside.fold(0.0, |sum, (_, density)| sum + density) * frequency(signal, 1)
 }
 
+/// Without the mean, which would win for any quantity that is always positive.
 pub(super) fn peak_frequency(signal: &SigSeg) -> Option<f64> {
-    let densities = periodogram(signal);
+    let densities = periodogram_about(signal.samples().sum::<f64>() / signal.len() as f64, signal);
     highest(&densities, 0..densities.len()).map(|bin| frequency(signal, bin))
 }
 

@@ -111,6 +111,16 @@ impl Reader {
             let place = name.span.union(&self.source.parser.peek_nth_token_ref(1).span);
             return Err(SqlError::unsupported(place, "a table name of several parts"));
         }
+        let is_function = |it| name.value.eq_ignore_ascii_case(it);
+        if *self.peek(0) == Token::LParen
+            && name.quote_style.is_none()
+            && ["rewindow", "tumble", "hop"].into_iter().any(is_function)
+        {
+            let hint = format!("put it in a subquery: (SELECT * FROM {}(…))", name.value);
+            return Err(
+                SqlError::unsupported(name.span, "one table function in another").hint(hint)
+            );
+        }
         Ok(Rows::Named(name))
     }
 
