@@ -74,7 +74,7 @@ impl Rows {
 
 impl<'a> Row<'a> {
     /// The value in the column with this index, if there is such a column.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, column: usize) -> Option<Value<'a>> {
         Some(self.rows.batch.columns().get(column)?.get(self.index))
     }

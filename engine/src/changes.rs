@@ -11,6 +11,9 @@ use streamgrid_model::{Batch, BatchBuilder, Column, Values};
 /// How many rows an operator gathers before it passes them on.
 pub(crate) const CHUNK: usize = 4096;
 
+/// From so many rows on, finding their texts among others' costs more than it saves.
+const SPLICED_ROWS: usize = 1024;
+
 /// The last instant. The greatest watermark is past it.
 pub(crate) const END: i64 = i64::MAX - 1;
 
@@ -115,7 +118,12 @@ impl Changes {
         }
         let (mut batch, mut all) = (BatchBuilder::new([]), Self::default());
         for (part, rows) in parts {
-            batch.extend(part.batch.columns().iter().map(AsRef::as_ref), rows.clone());
+            let columns = part.batch.columns().iter().map(AsRef::as_ref);
+            // Most of a large batch has most of its texts, and has each once.
+            match rows.len() >= SPLICED_ROWS.max(part.len() / 2) {
+                true => batch.splice(columns, rows.clone()),
+                false => batch.extend(columns, rows.clone()),
+            }
             if !part.retractions.is_empty() {
                 all.retractions.resize(all.len(), false);
                 all.retractions.extend(&part.retractions[rows.clone()]);

@@ -3,6 +3,8 @@
 //! A value is a tag, and unless it is NULL a body: eight bytes, or text with each byte raised by one and
 //! a zero at the end, or a signal's start, rate, length and samples. No value's bytes begin another's, so rows can be put end to end.
 
+use std::cmp::Ordering;
+
 use smallvec::SmallVec;
 use streamgrid_model::{
     Batch, Column, DataType, SigSeg, Timestamp, Value, Values, ordinal_of_double, plan::SortKey,
@@ -43,6 +45,19 @@ pub(crate) fn put_order(bytes: &mut Vec<u8>, batch: &Batch, order: &[SortKey], r
         if key.nulls_first && bytes[start] == NULL {
             bytes[start] = 0;
         }
+    }
+}
+
+/// The order of two values of a column, as [`put_row`] would have it but for signals.
+pub(crate) fn compare(column: &Column, x: usize, y: usize) -> Ordering {
+    let nulls = (column.is_null(x), column.is_null(y));
+    match column.values() {
+        _ if nulls != (false, false) => nulls.0.cmp(&nulls.1),
+        Values::BigInt(values) | Values::Timestamp(values) => values[x].cmp(&values[y]),
+        Values::Double(values) => signed_ordinal(values[x]).cmp(&signed_ordinal(values[y])),
+        Values::Boolean(values) => values[x].cmp(&values[y]),
+        Values::Text(dictionary, codes) => dictionary.get(codes[x]).cmp(dictionary.get(codes[y])),
+        Values::Signal(signals) => signals[x].cmp(&signals[y]),
     }
 }
 

@@ -142,13 +142,27 @@ impl BatchBuilder {
 
     /// Appends some rows of `source`. Rows from before a column was added lack it, and get NULL.
     pub fn extend<'a>(&mut self, source: impl Iterator<Item = &'a Column>, rows: Range<usize>) {
+        self.extend_by(source, rows, ColumnBuilder::extend);
+    }
+
+    /// The same for a few large parts. It does not look for texts that it has already.
+    pub fn splice<'a>(&mut self, source: impl Iterator<Item = &'a Column>, rows: Range<usize>) {
+        self.extend_by(source, rows, ColumnBuilder::splice);
+    }
+
+    fn extend_by<'a>(
+        &mut self,
+        source: impl Iterator<Item = &'a Column>,
+        rows: Range<usize>,
+        append: impl Fn(&mut ColumnBuilder, &Column, Range<usize>),
+    ) {
         for (index, from) in source.enumerate() {
             if index == self.columns.len() {
                 self.columns.push(ColumnBuilder::new(from.data_type()));
                 self.columns[index].pad(self.len);
             }
             if self.columns[index].column().data_type() == from.data_type() {
-                self.columns[index].extend(from, rows.clone());
+                append(&mut self.columns[index], from, rows.clone());
             }
         }
         self.len += rows.len();

@@ -102,7 +102,8 @@ impl Column {
     }
 
     /// The value of `row`.
-    #[inline]
+    // A value that is returned through memory costs more than the look-up.
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Value<'_> {
         if self.is_null(row) {
             return Value::Null;

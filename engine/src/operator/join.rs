@@ -3,8 +3,9 @@
 //! Insertions that end at a known time can be joined in any order, as they come: a pair is valid from
 //! the later of its instants. Otherwise the join goes through both inputs in the order of instants.
 
-use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
+use smallvec::SmallVec;
 use streamgrid_model::DataType;
 
 use super::{
@@ -96,8 +97,8 @@ struct State {
     sides: [Side; 2],
     residual: Option<(Select, Pairs)>,
     areas: [SweepArea; 2],
-    /// When each element of a side ends, if that differs between them.
-    agenda: BinaryHeap<Reverse<(i64, usize, Box<Element>)>>,
+    /// The elements by when they end and by their side, if that differs between them.
+    agenda: BTreeMap<(i64, usize), SmallVec<[Element; 1]>>,
     agenda_bytes: usize,
     pairs: Pairs,
     key: Vec<u8>,
@@ -111,8 +112,8 @@ impl Join {
         let state = State {
             sides: shape.sides.clone(),
             residual: shape.residual.clone().map(|residual| (residual, pairs())),
-            areas: shape.sides.each_ref().map(|side| SweepArea::new(side.band.is_some())),
-            agenda: BinaryHeap::new(),
+            areas: Default::default(),
+            agenda: BTreeMap::new(),
             agenda_bytes: 0,
             pairs: pairs(),
             key: Vec::new(),
@@ -155,7 +156,7 @@ impl State {
                     if let Deadline::After { .. } = deadline {
                         let (due, element) = (deadline.of(batch, row).max(instant), element());
                         self.agenda_bytes += element.footprint();
-                        self.agenda.push(Reverse((due, side, Box::new(element))));
+                        self.agenda.entry((due, side)).or_default().push(element);
                     }
                     self.areas[side].insert(element(), partners);
                     is_alone = false;
@@ -217,13 +218,18 @@ impl State {
 
     /// Drops the rows that can find no more partners.
     fn purge(&mut self, from: i64, to: i64, outlet: &mut Outlet<'_>) -> Outcome {
-        while self.agenda.peek().is_some_and(|Reverse((due, ..))| *due < to)
-            && let Some(Reverse((due, side, element))) = self.agenda.pop()
-        {
-            self.agenda_bytes -= element.footprint();
-            let outer = self.sides[side].is_outer.then(|| element.row.clone());
-            if let (Some(0), Some(row)) = (self.areas[side].remove(*element), outer) {
-                self.pairs.write(side, &row, None).emit(due, false, outlet)?;
+        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 < to) {
+            let ((due, side), mut elements) = entry.remove_entry();
+            if self.sides[side].is_outer {
+                // What is given must not depend on the order of arrival.
+                elements.sort_unstable_by(|x, y| x.row.cmp(&y.row));
+            }
+            for element in elements {
+                self.agenda_bytes -= element.footprint();
+                let outer = self.sides[side].is_outer.then(|| element.row.clone());
+                if let (Some(0), Some(row)) = (self.areas[side].remove(element), outer) {
+                    self.pairs.write(side, &row, None).emit(due, false, outlet)?;
+                }
             }
         }
         for (side, own) in self.sides.iter().enumerate() {
@@ -292,8 +298,11 @@ impl Operator for Join {
     fn cut(&mut self, cut: Cut, _: &mut Outlet<'_>) -> Outcome {
         let State { areas, agenda, agenda_bytes, .. } = &mut self.state;
         areas.iter_mut().for_each(|area| area.retain(|key| cut.keeps(key)));
-        agenda.retain(|Reverse((.., element))| cut.keeps(&element.key));
-        *agenda_bytes = agenda.iter().map(|Reverse((.., element))| element.footprint()).sum();
+        agenda.retain(|_, elements| {
+            elements.retain(|element| cut.keeps(&element.key));
+            !elements.is_empty()
+        });
+        *agenda_bytes = agenda.values().flatten().map(Element::footprint).sum();
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Putting changes in the order of their instants.
 
-use std::ops::Range;
+use std::{cmp::Ordering, ops::Range, sync::Arc};
 
-use streamgrid_model::DataType;
+use streamgrid_model::{Column, DataType};
 
 use super::{
     Coupling, Deadline, Operator, Outcome, Outlet,
@@ -77,13 +77,17 @@ fn consolidated(changes: Changes) -> Changes {
     if changes.instants.is_sorted_by(|x, y| x < y) {
         return changes;
     }
-    // Signals are compared where they lie, and only if all else is equal.
+    // Texts and signals are long, so those from the second column on are compared where they lie, and
+    // only if all before is equal.
     let columns = changes.batch.columns();
-    let (signals, plain): (Vec<_>, Vec<_>) =
-        (0..columns.len()).partition(|&it| columns[it].data_type() == DataType::Signal);
-    let (plain, signals) = (changes.batch.project(&plain), changes.batch.project(&signals));
-    let signals_of = |row: usize| {
-        signals.columns().iter().map(move |it| (!it.is_null(row)).then(|| &it.signals()[row]))
+    let is_short = |(index, column): &(usize, &Arc<Column>)| match column.data_type() {
+        DataType::Text => *index == 0,
+        other => other != DataType::Signal,
+    };
+    let width = columns.iter().enumerate().take_while(is_short).count();
+    let compare_rest = |x: usize, y: usize| {
+        let mut orders = columns[width..].iter().map(|column| row::compare(column, x, y));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     };
     let (mut selection, mut entering) = (Vec::with_capacity(changes.len()), Vec::new());
     let (mut bytes, mut rows) = (Vec::new(), Vec::new());
@@ -92,13 +96,13 @@ fn consolidated(changes: Changes) -> Changes {
         rows.clear();
         for row in run {
             let start = bytes.len();
-            row::put_row(&mut bytes, &plain, plain.columns().len(), row);
+            row::put_row(&mut bytes, &changes.batch, width, row);
             rows.push((start..bytes.len(), row));
         }
         // Stable, so that among equal rows the retractions stay first.
         let compare = |(x, x_row): &(Range<usize>, usize), (y, y_row): &(Range<usize>, usize)| {
             let order = bytes[x.clone()].cmp(&bytes[y.clone()]);
-            order.then_with(|| signals_of(*x_row).cmp(signals_of(*y_row)))
+            order.then_with(|| compare_rest(*x_row, *y_row))
         };
         rows.sort_by(compare);
         for equal in rows.chunk_by(|x, y| compare(x, y).is_eq()) {

@@ -2,7 +2,7 @@
 //! for the probes of the other.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::{BTreeMap, VecDeque},
     ops::RangeInclusive,
 };
 
@@ -10,7 +10,7 @@ use super::Map;
 use crate::row::{self, Row};
 
 /// A row as a join keeps it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Element {
     /// What must be equal in its partners.
     pub(crate) key: Row,
@@ -40,66 +40,106 @@ pub(crate) struct Tally {
 }
 
 /// What a key costs beside its rows.
-const HASHED_BUCKET: usize = 192;
-const SORTED_BUCKET: usize = 800;
+const BUCKET_BYTES: usize = 192;
 
-/// Rows are found by key first, so that a search among them compares only numbers.
+/// Up to so many rows of a key, moving them costs less than a tree does.
+const FEW: usize = 256;
+
+/// Rows are hashed by key, and those of a key are sorted by position. Without a band, that is 0.
+#[derive(Default)]
 pub(crate) struct SweepArea {
-    is_sorted: bool,
     buckets: Map<Row, Bucket>,
     bytes: usize,
 }
 
-/// The rows of one key, each with its `since`.
+/// A row's position, the row, and its `since`.
+type Place = (i64, Row, i64);
+
+/// The rows of one key, in order. Most keys have one, and most rows come last and leave first.
 enum Bucket {
-    Hashed(Map<(Row, i64), Tally>),
-    /// By position.
-    Sorted(BTreeMap<(i64, Row, i64), Tally>),
+    Few(VecDeque<(Place, Tally)>),
+    Many(BTreeMap<Place, Tally>),
 }
 
 impl Bucket {
-    fn is_empty(&self) -> bool {
+    fn entry(&mut self, place: Place) -> &mut Tally {
+        if let Self::Few(rows) = self
+            && rows.len() == FEW
+        {
+            *self = Self::Many(std::mem::take(rows).into_iter().collect());
+        }
         match self {
-            Self::Hashed(rows) => rows.is_empty(),
-            Self::Sorted(rows) => rows.is_empty(),
+            Self::Many(rows) => rows.entry(place).or_default(),
+            Self::Few(rows) => {
+                let found = match rows.back() {
+                    Some((last, _)) if *last >= place => {
+                        rows.binary_search_by(|it| it.0.cmp(&place))
+                    }
+                    _ => Err(rows.len()),
+                };
+                let index = found.unwrap_or_else(|index| {
+                    rows.insert(index, (place, Tally::default()));
+                    index
+                });
+                &mut rows[index].1
+            }
         }
     }
 
-    /// Its rows, without their order.
-    fn into_rows(self) -> Vec<(Row, Tally)> {
+    /// Takes out one copy, and returns what is left.
+    fn take(&mut self, place: &Place) -> Option<Tally> {
+        let take_one = |tally: &mut Tally| {
+            tally.copies -= 1;
+            *tally
+        };
         match self {
-            Self::Hashed(rows) => rows.into_iter().map(|((row, _), tally)| (row, tally)).collect(),
-            Self::Sorted(rows) => {
-                rows.into_iter().map(|((_, row, _), tally)| (row, tally)).collect()
+            Self::Many(rows) => {
+                let left = take_one(rows.get_mut(place)?);
+                (left.copies == 0).then(|| rows.remove(place));
+                Some(left)
             }
+            Self::Few(rows) => {
+                let is_first = rows.front()?.0 == *place;
+                let index =
+                    if is_first { 0 } else { rows.binary_search_by(|it| it.0.cmp(place)).ok()? };
+                let left = take_one(&mut rows[index].1);
+                (left.copies == 0).then(|| rows.remove(index));
+                if rows.len() < rows.capacity() / 8 {
+                    rows.shrink_to(2 * rows.len());
+                }
+                Some(left)
+            }
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Few(rows) => rows.is_empty(),
+            Self::Many(rows) => rows.is_empty(),
+        }
+    }
+
+    fn into_rows(self) -> Vec<(Row, Tally)> {
+        let row = |((_, row, _), tally): (Place, Tally)| (row, tally);
+        match self {
+            Self::Few(rows) => rows.into_iter().map(row).collect(),
+            Self::Many(rows) => rows.into_iter().map(row).collect(),
         }
     }
 }
 
+fn overhead(key: &[u8]) -> usize {
+    row::footprint(key) + BUCKET_BYTES
+}
+
 impl SweepArea {
-    /// An area that finds rows by key, and if it `is_sorted` by position too.
-    pub(crate) fn new(is_sorted: bool) -> Self {
-        Self { is_sorted, buckets: Map::default(), bytes: 0 }
-    }
-
-    fn overhead(&self, key: &[u8]) -> usize {
-        row::footprint(key) + if self.is_sorted { SORTED_BUCKET } else { HASHED_BUCKET }
-    }
-
     pub(crate) fn insert(&mut self, Element { key, position, row, since }: Element, partners: u64) {
-        let (footprint, overhead) = (footprint(&row), self.overhead(&key));
+        let (footprint, overhead) = (footprint(&row), overhead(&key));
         let bucket = self.buckets.entry(key).or_insert_with(|| {
             self.bytes += overhead;
-            if self.is_sorted {
-                Bucket::Sorted(BTreeMap::new())
-            } else {
-                Bucket::Hashed(Map::default())
-            }
+            Bucket::Few(VecDeque::with_capacity(1))
         });
-        let tally = match bucket {
-            Bucket::Hashed(rows) => rows.entry((row, since)).or_default(),
-            Bucket::Sorted(rows) => rows.entry((position, row, since)).or_default(),
-        };
+        let tally = bucket.entry((position, row, since));
         self.bytes += if tally.copies == 0 { footprint } else { 0 };
         *tally = Tally { copies: tally.copies + 1, partners };
     }
@@ -107,34 +147,11 @@ impl SweepArea {
     /// Takes out one copy, and tells how many partners it had.
     pub(crate) fn remove(&mut self, Element { key, position, row, since }: Element) -> Option<u64> {
         let footprint = footprint(&row);
-        let take_one = |tally: &mut Tally| {
-            tally.copies -= 1;
-            *tally
-        };
-        let (place, _, bucket) = self.buckets.get_full_mut(&key)?;
-        let left = match bucket {
-            Bucket::Sorted(rows) => {
-                let Entry::Occupied(mut entry) = rows.entry((position, row, since)) else {
-                    return None;
-                };
-                let left = take_one(entry.get_mut());
-                if left.copies == 0 {
-                    entry.remove();
-                }
-                left
-            }
-            Bucket::Hashed(rows) => {
-                let (index, _, tally) = rows.get_full_mut(&(row, since))?;
-                let left = take_one(tally);
-                if left.copies == 0 {
-                    rows.swap_remove_index(index);
-                }
-                left
-            }
-        };
+        let (index, _, bucket) = self.buckets.get_full_mut(&key)?;
+        let left = bucket.take(&(position, row, since))?;
         if bucket.is_empty() {
-            self.buckets.swap_remove_index(place);
-            self.bytes -= self.overhead(&key);
+            self.buckets.swap_remove_index(index);
+            self.bytes -= overhead(&key);
         }
         self.bytes -= if left.copies == 0 { footprint } else { 0 };
         Some(left.partners)
@@ -144,7 +161,7 @@ impl SweepArea {
         self.bytes
     }
 
-    /// Visits each row with this key, and in a sorted area with one of these positions, with its `since`
+    /// Visits each row with this key and one of these positions, with its `since`
     /// and its tally. While the area is unchanged, the order is the same.
     pub(crate) fn query<E>(
         &mut self,
@@ -154,10 +171,13 @@ impl SweepArea {
     ) -> Result<(), E> {
         match self.buckets.get_mut(key) {
             None => Ok(()),
-            Some(Bucket::Hashed(rows)) => {
-                rows.iter_mut().try_for_each(|((row, since), tally)| visit(row, *since, tally))
-            }
-            Some(Bucket::Sorted(rows)) => rows
+            Some(Bucket::Few(rows)) => rows
+                .range_mut(
+                    rows.partition_point(|((position, ..), _)| position < positions.start())..,
+                )
+                .take_while(|((position, ..), _)| position <= positions.end())
+                .try_for_each(|((_, row, since), tally)| visit(row, *since, tally)),
+            Some(Bucket::Many(rows)) => rows
                 .range_mut((*positions.start(), Row::new(), i64::MIN)..)
                 .take_while(|((position, ..), _)| position <= positions.end())
                 .try_for_each(|((_, row, since), tally)| visit(row, *since, tally)),
@@ -168,7 +188,7 @@ impl SweepArea {
     pub(crate) fn retain(&mut self, wanted: impl Fn(&[u8]) -> bool) {
         for (key, bucket) in Vec::from_iter(self.buckets.extract_if(.., |key, _| !wanted(key))) {
             let rows = bucket.into_rows().into_iter().map(|(row, _)| footprint(&row));
-            self.bytes -= self.overhead(&key) + rows.sum::<usize>();
+            self.bytes -= overhead(&key) + rows.sum::<usize>();
         }
         self.buckets.shrink_to_fit();
     }

@@ -38,7 +38,7 @@ impl ColumnBuilder {
     ///
     /// Two conversions lose nothing and are made: a BIGINT that a double holds exactly, and TEXT that
     /// names an instant.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: &Value<'_>) -> Result<(), TypeMismatch> {
         match (&mut self.column.values, value) {
             (Values::BigInt(values), Value::BigInt(n)) => values.push(*n),
@@ -92,6 +92,21 @@ impl ColumnBuilder {
     /// # Panics
     /// If the types differ. Batches are checked against their schema where they enter a process.
     pub fn extend(&mut self, source: &Column, rows: Range<usize>) {
+        self.extend_by(source, rows, Interner::intern);
+    }
+
+    /// The same, without a look for texts that it has already: faster, and larger if texts repeat
+    /// between sources.
+    pub(crate) fn splice(&mut self, source: &Column, rows: Range<usize>) {
+        self.extend_by(source, rows, |_, dictionary, text| dictionary.push(text));
+    }
+
+    fn extend_by(
+        &mut self,
+        source: &Column,
+        rows: Range<usize>,
+        enter: impl Fn(&mut Interner, &mut Dictionary, &str) -> u32,
+    ) {
         let before = self.column.len();
         match (&mut self.column.values, &source.values) {
             (Values::BigInt(to), Values::BigInt(from))
@@ -101,11 +116,11 @@ impl ColumnBuilder {
             (Values::Signal(to), Values::Signal(from)) => to.extend_from_slice(&from[rows.clone()]),
             (Values::Text(dictionary, to), Values::Text(entries, from)) => {
                 let from = &from[rows.clone()];
-                let mut recode = |code| self.interner.intern(dictionary, entries.get(code));
-                if from.len() <= entries.len() {
+                let mut recode = |code| enter(&mut self.interner, dictionary, entries.get(code));
+                if from.len() * 16 <= entries.len() || from.len() == 1 {
                     to.extend(from.iter().map(|&code| recode(code)));
                 } else {
-                    // More rows than entries: hash each entry once.
+                    // Entries may be used again and again: enter each once.
                     let mut mapping = vec![UNMAPPED; entries.len()];
                     to.extend(from.iter().map(|&code| {
                         let mapped = &mut mapping[code as usize];

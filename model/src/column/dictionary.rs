@@ -57,7 +57,7 @@ impl Dictionary {
         self.text.len() + size_of_val(self.ends.as_slice())
     }
 
-    fn push(&mut self, entry: &str) -> u32 {
+    pub(super) fn push(&mut self, entry: &str) -> u32 {
         self.text.push_str(entry);
         self.ends.push(self.text.len());
         self.ends.len() as u32 - 1
@@ -88,8 +88,13 @@ pub(super) struct Interner {
 impl Interner {
     #[inline]
     pub(super) fn intern(&mut self, dictionary: &mut Dictionary, text: &str) -> u32 {
-        let (hash, entries) = (self.hasher.hash_one(text), dictionary.text.as_bytes());
-        match self.codes.find(hash, |&code| entries[dictionary.range(code)] == *text.as_bytes()) {
+        let (hash, entries) = (hash(&self.hasher, text), dictionary.text.as_bytes());
+        let is_same =
+            |&code: &u32| match (&entries[dictionary.range(code)], packed(text.as_bytes())) {
+                (entry, None) => entry == text.as_bytes(),
+                (entry, words) => entry.len() == text.len() && packed(entry) == words,
+            };
+        match self.codes.find(hash, is_same) {
             Some(&code) => code,
             None => self.add(dictionary, text, hash),
         }
@@ -97,11 +102,48 @@ impl Interner {
 
     fn add(&mut self, dictionary: &mut Dictionary, text: &str, hash: u64) -> u32 {
         let code = dictionary.push(text);
-        self.codes.insert_unique(hash, code, |&code| self.hasher.hash_one(dictionary.get(code)));
+        self.codes
+            .insert_unique(hash, code, |&code| self::hash(&self.hasher, dictionary.get(code)));
         code
     }
 
     pub(super) fn clear(&mut self) {
         self.codes.clear();
+    }
+}
+
+#[inline(always)]
+fn hash(hasher: &RandomState, text: &str) -> u64 {
+    match packed(text.as_bytes()) {
+        Some(words) => hasher.hash_one(words),
+        None => hasher.hash_one(text),
+    }
+}
+
+/// Four words that between them hold every byte of a text of 4 to 16, as most labels are. Hashing and
+/// comparing those takes no branch on the length, which would be mispredicted.
+#[inline(always)]
+fn packed(text: &[u8]) -> Option<u128> {
+    let last @ 0..=12 = text.len().checked_sub(4)? else { return None };
+    let inner = last.min(4);
+    let word = |at: usize| text[at..].first_chunk().map_or(0, |&it| u32::from_le_bytes(it));
+    Some([0, inner, last - inner, last].iter().fold(0, |all, &at| all << 32 | u128::from(word(at))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_that_differ_in_one_byte_or_in_length_have_their_own_codes() {
+        let (mut interner, mut dictionary) = (Interner::default(), Dictionary::default());
+        let marked =
+            |len: usize, at: usize| (0..len).map(move |it| if it == at { 'b' } else { 'a' });
+        let texts = (0..20).flat_map(|len| (0..=len).map(move |at| marked(len, at).collect()));
+        let texts: Vec<String> = texts.collect();
+        for _ in 0..2 {
+            let codes = texts.iter().map(|text| interner.intern(&mut dictionary, text));
+            assert!(codes.eq(0..texts.len() as u32));
+        }
     }
 }
