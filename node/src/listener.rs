@@ -32,6 +32,9 @@ use crate::address::PATIENCE;
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const MAX_HANDSHAKES: usize = 4096;
 
+/// After a restart, all agents dial at once. The system lowers this to its own limit.
+const BACKLOG: i32 = 65_535;
+
 /// For how long a client may do nothing while it is waited for.
 pub(crate) const FROZEN: Duration = Duration::from_secs(70);
 
@@ -91,6 +94,7 @@ impl Listener {
             return Ok(Self { address, socket: None, tls, pipes });
         }
         let socket = TcpListener::bind(address).await?;
+        SockRef::from(&socket).listen(BACKLOG)?;
         Ok(Self { address: socket.local_addr()?, socket: Some(socket), tls, pipes })
     }
 

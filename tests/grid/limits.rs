@@ -265,6 +265,9 @@ async fn malformed_messages_are_refused() {
         let rows = Sent::Batch(Batch { rows: 9, columns });
         refused(stubs.publish(keys_of("t"), rows).await, InvalidArgument, cause);
     }
+    let columns = vec![Column { signals: vec![Default::default(); 1_100_000], ..good() }];
+    let rows = Sent::Batch(Batch { rows: 9, columns });
+    refused(stubs.publish(keys_of("t"), rows).await, OutOfRange, "1,048,576 signals");
 
     let good = || SubscribeRequest { sql: "SELECT * FROM t".into(), ..Default::default() };
     for (request, cause) in [
