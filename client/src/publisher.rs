@@ -92,6 +92,23 @@ impl Publisher {
         Ok(())
     }
 
+    /// Queues several rows, at less cost than one call for each. It stops at the first that
+    /// [`publish`](Self::publish) would refuse; those before it are queued.
+    ///
+    /// This is not cancel safe: if the future is dropped, some of the rows may have been queued.
+    pub async fn publish_all<'a>(&mut self, rows: &[impl AsRef<[Value<'a>]>]) -> Result<(), Error> {
+        if self.waiting > 0 && self.waiting_since.elapsed() > TURN {
+            tokio::task::yield_now().await;
+        }
+        let (mut rest, number) = (rows, &mut self.last_number);
+        let pushed = poll_fn(|cx| self.outbox.lock().poll_push_all(cx, number, &mut rest)).await;
+        self.waiting = pushed?;
+        if self.waiting <= rows.len() {
+            self.waiting_since = Instant::now();
+        }
+        Ok(())
+    }
+
     /// Waits until the node has stored or rejected every row so far.
     pub async fn flush(&mut self) -> Result<(), Error> {
         poll_fn(|cx| self.outbox.lock().poll_flush(cx)).await

@@ -104,6 +104,33 @@ impl Outbox {
         Poll::Ready(pushed.map(|()| self.numbers.len()))
     }
 
+    /// The same for all of `rows`, from which it takes off those that are done. Their numbers follow `last`.
+    pub(super) fn poll_push_all<'a>(
+        &mut self,
+        cx: &Context<'_>,
+        last: &mut u64,
+        rows: &mut &[impl AsRef<[Value<'a>]>],
+    ) -> Poll<Result<usize, Error>> {
+        if let Some(error) = &self.ended {
+            return Poll::Ready(Err(error.clone()));
+        }
+        let mut pushed = Ok(());
+        while pushed.is_ok()
+            && !self.is_full()
+            && let Some(row) = rows.split_off_first()
+        {
+            *last = last.wrapping_add(1);
+            pushed = self.push(*last, row.as_ref());
+        }
+        if self.may_send() {
+            wake(&mut self.sender);
+        }
+        match pushed {
+            Ok(()) if !rows.is_empty() => self.park_caller(cx),
+            _ => Poll::Ready(pushed.map(|()| self.numbers.len())),
+        }
+    }
+
     #[inline]
     fn push(&mut self, number: u64, row: &[Value<'_>]) -> Result<(), Error> {
         if row.len() != self.columns.len() {

@@ -50,6 +50,20 @@ async fn numbers(subscription: &mut Subscription, last: i64) -> Vec<i64> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn rows_that_are_published_together_keep_their_order_and_their_numbers() {
+    let (node, _proxy, client) = proxied().await;
+    let mut publisher = client.publisher("ticks").open().await.unwrap();
+    let mut rows = Vec::from_iter((1..=50_000).map(|n| ["east".into(), n.into(), Value::Null]));
+    rows[49_990][1] = "many".into();
+
+    let error = soon(publisher.publish_all(&rows)).await.unwrap_err();
+    assert_eq!(error.rejection().unwrap().row, 49_991);
+    publisher.publish_all(&rows[..0]).await.unwrap();
+    soon(publisher.close()).await.unwrap();
+    assert_eq!(stored(&node), Vec::from_iter(1..=49_990));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_batch_whose_acknowledgement_was_lost_is_stored_once() {
     let (mut node, proxy, client) = proxied().await;
     let (report, reported) = mpsc::sync_channel(100);
