@@ -44,7 +44,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Done {
     Fully,
-    /// Rows were rejected, or the answer is incomplete.
+    /// Rows were rejected, the answer is incomplete, or a bound is out of reach.
     InPart,
 }
 
@@ -87,6 +87,7 @@ async fn run(Args { server, command, settings }: Args) -> Result<Done> {
         Command::Subscribe(command) => return command.run(&server).await,
         Command::Query(command) => return command.run(&server).await,
         Command::Token(command) => return command.run(&server).await,
+        Command::Republisher(command) => return command.run(&server).await,
         Command::Serve(role) => role.run(&server, &settings).await?,
         Command::Check(role) => role.check(&server, &settings)?,
         Command::Demo(command) => command.run().await?,
@@ -96,7 +97,6 @@ async fn run(Args { server, command, settings }: Args) -> Result<Done> {
         Command::Why(command) => command.run(&server).await?,
         Command::Status(command) => command.run(&server).await?,
         Command::Topology(command) => command.run(&server).await?,
-        Command::Republisher(command) => command.run(&server).await?,
         Command::Producer(command) => command.run(&server).await?,
         Command::Catalog(command) => command.run(&server).await?,
         Command::Completions(command) => command.run()?,

@@ -1,6 +1,7 @@
 //! `republisher` and `producer`.
 
 mod preview;
+mod suggest;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
@@ -11,6 +12,7 @@ use streamgrid_proto::v1::{
 };
 
 use crate::{
+    Done,
     output::{RowOptions, note},
     remote::Remote,
     server::Server,
@@ -40,6 +42,8 @@ pub(crate) enum Republisher {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Propose the republishers that keep fan-in and fan-out within bounds, and predict their effect
+    Suggest(suggest::Suggest),
     /// List the republishers
     List(List),
 }
@@ -69,9 +73,10 @@ pub(crate) struct List {
 }
 
 impl Republisher {
-    pub(crate) async fn run(self, server: &Server) -> Result<()> {
+    pub(crate) async fn run(self, server: &Server) -> Result<Done> {
         let remote = Remote::connect(server).await?;
         match self {
+            Self::Suggest(command) => return command.run(&remote).await,
             Self::Add { name, sql, on, dry_run: true } => {
                 let request = AddRepublisherRequest { name, sql, node: on.unwrap_or_default() };
                 preview::run(&remote, Change::Add(request)).await?;
@@ -89,7 +94,7 @@ impl Republisher {
             }
             Self::List(list) => list.print(&remote, PublisherKind::Republisher).await?,
         }
-        Ok(())
+        Ok(Done::Fully)
     }
 }
 

@@ -89,6 +89,12 @@ pub(crate) fn offset(nanos: i64) -> String {
     format!("{} {}", span(nanos), if nanos > 0 { "ahead of" } else { "behind" })
 }
 
+/// The name of the shared leg that a consumer reads.
+pub(crate) fn shared_leg(consumer: &Consumer) -> Option<&str> {
+    let health = consumer.health.as_ref()?.consumer.as_ref()?;
+    Some(&*health.shared_leg).filter(|name| !name.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use streamgrid_proto::v1::NodeHealth;
@@ -128,10 +134,4 @@ mod tests {
         assert_eq!(spans, ["0 s", "119 s", "2 min", "60 min", "24 h", "2 days"]);
         assert_eq!(span(i64::MIN), "292 years");
     }
-}
-
-/// The name of the shared leg that a consumer reads.
-pub(crate) fn shared_leg(consumer: &Consumer) -> Option<&str> {
-    let health = consumer.health.as_ref()?.consumer.as_ref()?;
-    Some(&*health.shared_leg).filter(|name| !name.is_empty())
 }

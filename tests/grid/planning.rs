@@ -131,3 +131,43 @@ fn a_constant_on_the_left_finds_its_producer() {
     let output = node.client(&["subscribe", query, "--from", "earliest", "--limit", "1"]).exits(0);
     assert_eq!(output.rows::<Value>(), [json!({"n": 5})]);
 }
+
+#[test]
+fn suggested_republishers_bring_the_legs_that_were_predicted() {
+    let grid =
+        Grid::start("CREATE TABLE cpu (site TEXT, host TEXT, n BIGINT, PRIMARY KEY (site, host))");
+    let [n1, n2, n3] = &grid.nodes;
+    for (node, site) in [(n1, "it''s"), (n2, "west")] {
+        for host in ["a", "b", "c"] {
+            let view = format!("site = '{site}' AND host = '{host}'");
+            node.publish_all("cpu", &format!("{}-{host}", &site[..2]), &view, "n\n1\n");
+        }
+    }
+    let consumer = n3.subscribe("SELECT n FROM cpu WHERE n > 0", "earliest");
+    let suggest = |more: &[&str], status| {
+        n1.client(&[&["republisher", "suggest", "--over", "200ms"], more].concat()).exits(status)
+    };
+
+    let script = suggest(&["--max-fan-in", "3"], 0).stdout;
+    assert!(script.contains("AS SELECT * FROM cpu WHERE site = 'it''s';"), "{script}");
+    assert!(hierarchy(n1).is_empty());
+    n1.sql(&script);
+    assert_eq!(hierarchy(n1), ["cpu_001: we-a we-b we-c", "cpu_002: it-a it-b it-c"]);
+    assert_eq!(n1.topology().publisher("cpu_001").node, "n2");
+    assert!(suggest(&["--max-fan-in", "3"], 0).stderr.contains("within these bounds"));
+
+    let args = ["--max-fan-in", "2", "--on", "n3", "--apply", "--format", "json"];
+    let advice: Value = suggest(&args, 0).json();
+    let topology = n1.topology();
+    let legs = Vec::from_iter(topology.subscribers().map(|(_, sources, _)| sources.len()));
+    assert_eq!((&advice["now"]["legs"], &advice["now"]["fan_in"]), (&json!(8), &json!(3)));
+    assert_eq!(advice["predicted"]["legs"], legs.iter().sum::<usize>());
+    assert_eq!(legs.iter().max(), Some(&2));
+    n1.publish_all("cpu", "it-a", "site = 'it''s' AND host = 'a'", "n\n2\n");
+    assert_eq!(rows_through(&consumer, &json!({"n": 2})).len(), 7);
+
+    assert!(suggest(&["--max-fan-in", "2", "--on", "n4"], 1).stderr.contains("no node n4"));
+    n1.publish_all("cpu", "any-1", "TRUE", "site,host,n\nx,y,3\n");
+    n1.publish_all("cpu", "any-2", "TRUE", "site,host,n\nx,y,4\n");
+    assert!(suggest(&["--max-fan-in", "2"], 3).stderr.contains("would still read"));
+}
