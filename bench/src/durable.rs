@@ -24,7 +24,7 @@ pub(crate) async fn ours(binary: &Path, rows: u64) -> Result<f64> {
     node.run(binary, &["sql", TABLE])?;
     let subscription = Client::connect(&node.address).await?.subscribe("SELECT * FROM ntp").await?;
     let publisher = Client::connect(&node.address).await?.publisher("ntp").open().await?;
-    Ok(transfer::ours(publisher, subscription, rows).await?.0)
+    Ok(transfer::ours(transfer::publish_singly(publisher, rows), subscription, rows).await?.0)
 }
 
 /// The consumer is the cheapest kind: pushed to, without acknowledgements, its state in memory.

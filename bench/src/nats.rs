@@ -5,7 +5,7 @@
 
 use std::{
     io::{BufRead, BufReader, BufWriter, Read, Write},
-    net::TcpStream,
+    net::{TcpListener, TcpStream},
     process::{Command, Stdio},
     time::Duration,
 };
@@ -16,6 +16,9 @@ use crate::{
     probe::Probe,
     process::{Server, scratch},
 };
+
+/// Lets a subscriber fall far behind before it is cut off. By default, that loses messages.
+pub(crate) const ROOMY: &str = "max_pending: 2GB\nwrite_deadline: \"30s\"";
 
 const BUFFER: usize = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -42,7 +45,16 @@ pub(crate) fn start(config: &str) -> Result<Server> {
     )?;
     command.args(["--config", "conf"]).stderr(Stdio::piped());
     let marker = "Listening for client connections on ";
-    Server::start(&mut command, directory, |child| child.stderr.take(), marker)
+    Server::start(&mut command, directory.into(), |child| child.stderr.take(), marker)
+}
+
+/// A hub, and a leaf node that connects to it.
+pub(crate) fn start_hub_and_leaf() -> Result<(Server, Server)> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let hub = start(&format!("{ROOMY}\nleafnodes {{ listen: \"{address}\" }}"))?;
+    let leaf =
+        start(&format!("{ROOMY}\nleafnodes {{ remotes: [{{ url: \"nats://{address}\" }}] }}"))?;
+    Ok((hub, leaf))
 }
 
 pub(crate) struct Connection {
@@ -84,9 +96,18 @@ impl Connection {
     /// is empty, or more of the subject, or a space and a subject for the reply.
     pub(crate) fn publish(&mut self, n: u64, rest: &str) -> Result<()> {
         let probe = Probe::nth(n);
+        self.publish_packed([probe], &[probe.from, ".", probe.tool, rest])
+    }
+
+    /// Queues probes as one message, on the subject that these parts make after `ntp.`.
+    pub(crate) fn publish_packed<'a>(
+        &mut self,
+        probes: impl IntoIterator<Item = Probe<'a>>,
+        subject: &[&str],
+    ) -> Result<()> {
         self.payload.clear();
-        probe.encode(&mut self.payload)?;
-        for part in ["PUB ntp.", probe.from, ".", probe.tool, rest] {
+        probes.into_iter().try_for_each(|probe| probe.encode(&mut self.payload))?;
+        for part in ["PUB ntp."].iter().chain(subject) {
             self.writer.write_all(part.as_bytes())?;
         }
         write!(self.writer, " {}\r\n", self.payload.len())?;

@@ -4,6 +4,8 @@
 
 mod duckdb;
 mod events;
+pub(crate) mod flink;
+mod python;
 mod queries;
 pub(crate) mod schedulers;
 
@@ -26,7 +28,7 @@ pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
     peer.load(&schema, &slices)?;
 
     println!("{events} events; millions a second, against DuckDB {}", peer.version()?);
-    println!("query {:>10} {:>10} {:>7} {:>12}", "streamgrid", "DuckDB", "ratio", "result rows");
+    print_heading("DuckDB");
     let mut rates = Vec::new();
     for query in &QUERIES {
         let rows = check(query, &schema, &slices, &mut peer).context(query.name)?;
@@ -35,9 +37,7 @@ pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
             ours.push(events as f64 / seconds(query, &schema, &slices)?);
             theirs.push(events as f64 / peer.seconds(&query.for_duckdb())?);
         }
-        let (ours, theirs) = (median(&mut ours), median(&mut theirs));
-        let (name, ratio) = (query.name, ours / theirs);
-        println!("{name:<5} {:>10.1} {:>10.1} {ratio:>7.3} {rows:>12}", ours / 1e6, theirs / 1e6);
+        let (ours, theirs) = print_rates(query, rows, &mut ours, &mut theirs);
         rates.push((query, ours, theirs));
     }
     drop((peer, slices));
@@ -50,6 +50,21 @@ pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
     let theirs = geometric_mean(rates.iter().map(|&(.., theirs)| theirs));
     conclude("nexmark", ours, theirs, ours / theirs, json);
     Ok(())
+}
+
+fn print_heading(peer: &str) {
+    println!("query {:>24} {peer:>24} {:>7} {:>12}", "streamgrid", "ratio", "result rows");
+}
+
+/// Prints the medians with their ranges, and returns them.
+fn print_rates(query: &Query, rows: u64, ours: &mut [f64], theirs: &mut [f64]) -> (f64, f64) {
+    let [(ours, our_text), (theirs, their_text)] = [ours, theirs].map(|rates| {
+        let middle = median(rates);
+        let [it, least, most] = [middle, rates[0], rates[rates.len() - 1]].map(|it| it / 1e6);
+        (middle, format!("{it:.2} ({least:.2}-{most:.2})"))
+    });
+    println!("{:<5} {our_text:>24} {their_text:>24} {:>7.3} {rows:>12}", query.name, ours / theirs);
+    (ours, theirs)
 }
 
 /// Fails unless the query's results add up to DuckDB's answer. Returns how many rows that has.

@@ -1,9 +1,8 @@
-//! The rows that every system carries.
+//! The rows that every system carries. The Zenoh peer has this file too, so it needs nothing of Streamgrid.
 
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use streamgrid_client::{Row, Timestamp, Value};
 
 pub(crate) const TABLE: &str = r#"CREATE TABLE ntp (
     "from" TEXT, "to" TEXT, tool TEXT, psize BIGINT, latency DOUBLE, n BIGINT, ts TIMESTAMP,
@@ -12,19 +11,19 @@ pub(crate) const TABLE: &str = r#"CREATE TABLE ntp (
 /// Latencies are spread evenly from 0 up to this.
 pub(crate) const MAX_LATENCY: f64 = (1_u64 << 32) as f64 / 1e8;
 
-const SITES: [&str; 4] = ["edinburgh", "didcot", "geneva", "bologna"];
-const TOOLS: [&str; 3] = ["ping", "udpmon", "iperf"];
+pub(crate) static SITES: [&str; 4] = ["edinburgh", "didcot", "geneva", "bologna"];
+pub(crate) static TOOLS: [&str; 3] = ["ping", "udpmon", "iperf"];
 
 /// A network measurement of seven fields, about 60 bytes. All of it follows from its number.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Probe<'a> {
     pub(crate) from: &'a str,
-    to: &'a str,
+    pub(crate) to: &'a str,
     pub(crate) tool: &'a str,
-    psize: i64,
+    pub(crate) psize: i64,
     pub(crate) latency: f64,
-    n: i64,
-    ts: i64,
+    pub(crate) n: i64,
+    pub(crate) ts: i64,
 }
 
 impl<'a> Probe<'a> {
@@ -41,15 +40,30 @@ impl<'a> Probe<'a> {
         }
     }
 
-    pub(crate) fn values(&self) -> [Value<'a>; 7] {
-        let Self { from, to, tool, psize, latency, n, ts } = *self;
-        let ts = Timestamp::from_nanos(ts);
-        [from.into(), to.into(), tool.into(), psize.into(), latency.into(), n.into(), ts.into()]
+    /// Takes the first of some [encoded](Self::encode) probes.
+    pub(crate) fn decode(bytes: &mut &'a [u8]) -> Option<Self> {
+        let mut text = || {
+            let length = *bytes.split_off_first()?;
+            str::from_utf8(bytes.split_off(..length.into())?).ok()
+        };
+        let (from, to, tool) = (text()?, text()?, text()?);
+        let mut number = || Some(i64::from_le_bytes(*bytes.split_off(..8)?.first_chunk()?));
+        let (psize, latency, n, ts) = (number()?, number()?, number()?, number()?);
+        Some(Self {
+            from,
+            to,
+            tool,
+            psize,
+            latency: f64::from_bits(latency.cast_unsigned()),
+            n,
+            ts,
+        })
     }
 
-    /// Checks that a row of Streamgrid's is this one, in every field.
-    pub(crate) fn check_row(&self, row: Row<'_>) -> Result<()> {
-        ensure!(row.values().eq(self.values()), "expected {self:?}, received {row:?}");
+    /// Checks that a message begins with this probe, in every field, and takes that off it.
+    pub(crate) fn check_message(&self, message: &mut &[u8]) -> Result<()> {
+        let found = Probe::decode(message);
+        ensure!(found.as_ref() == Some(self), "expected {self:?}, received {found:?}");
         Ok(())
     }
 

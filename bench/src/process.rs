@@ -4,22 +4,24 @@ use std::{
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
 pub(crate) use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, kill_process, setrlimit};
 use tempfile::TempDir;
 
 /// Builds the `streamgrid` binary in this program's own profile, so that no stale one is measured.
 pub(crate) fn build_streamgrid() -> Result<PathBuf> {
+    build(&["--package", "streamgrid"])?;
+    Ok(std::env::current_exe()?.with_file_name("streamgrid"))
+}
+
+/// Runs `cargo build` in the benchmarks' folder, in this program's own profile.
+pub(crate) fn build(args: &[&str]) -> Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args([
-        "build",
-        "--quiet",
-        "--package",
-        "streamgrid",
-    ]);
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet"]).args(args);
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     // What cargo tells this program of its package would make build scripts run again.
     for (name, _) in std::env::vars()
@@ -28,7 +30,13 @@ pub(crate) fn build_streamgrid() -> Result<PathBuf> {
         cargo.env_remove(name);
     }
     ensure!(cargo.status().context("cannot run cargo")?.success(), "the build failed");
-    Ok(std::env::current_exe()?.with_file_name("streamgrid"))
+    Ok(())
+}
+
+/// Lets this process have as many connections as the system allows.
+pub(crate) fn allow_open_files() -> Result<()> {
+    let files = getrlimit(Resource::Nofile);
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?)
 }
 
 /// A working directory beside this program, since `/tmp` may not be a disk.
@@ -60,34 +68,41 @@ impl Pair {
 pub(crate) struct Server {
     child: Child,
     pub(crate) address: String,
-    _directory: TempDir,
+    directory: Arc<TempDir>,
 }
 
 impl Server {
     /// Starts one of Streamgrid's servers on a free port.
     pub(crate) fn streamgrid(binary: &Path, args: &[&str]) -> Result<Self> {
+        Self::streamgrid_at(binary, args, "127.0.0.1:0", scratch()?.into())
+    }
+
+    /// Kills it, and starts it again with its address and its files.
+    pub(crate) fn restart(self, binary: &Path, args: &[&str]) -> Result<Self> {
+        let (address, directory) = (self.address.clone(), self.directory.clone());
+        drop(self);
+        Self::streamgrid_at(binary, args, &address, directory)
+    }
+
+    fn streamgrid_at(binary: &Path, args: &[&str], at: &str, home: Arc<TempDir>) -> Result<Self> {
         let mut command = Command::new(binary);
-        command
-            .args(args)
-            .args(["--listen", "127.0.0.1:0"])
-            .env("RUST_LOG", "error,audit=off")
-            .stdout(Stdio::piped());
-        Self::start(&mut command, scratch()?, |child| child.stdout.take(), "listening on ")
+        command.args(args).args(["--listen", at]).env("RUST_LOG", "error,audit=off");
+        Self::start(command.stdout(Stdio::piped()), home, |it| it.stdout.take(), "listening on ")
     }
 
     /// Starts a server that names its address after `marker`, in a line of its `output`.
     pub(crate) fn start<R: Read + Send + 'static>(
         command: &mut Command,
-        directory: TempDir,
+        directory: Arc<TempDir>,
         output: impl FnOnce(&mut Child) -> Option<R>,
         marker: &str,
     ) -> Result<Self> {
         let program = command.get_program().display().to_string();
         let child = command
-            .current_dir(&directory)
+            .current_dir(directory.path())
             .spawn()
             .with_context(|| format!("cannot start {program}"))?;
-        let mut server = Self { child, address: String::new(), _directory: directory };
+        let mut server = Self { child, address: String::new(), directory };
         let mut lines = BufReader::new(output(&mut server.child).context("no pipe")?)
             .lines()
             .map_while(Result::ok);
@@ -102,17 +117,24 @@ impl Server {
     pub(crate) fn run(&self, binary: &Path, args: &[&str]) -> Result<Vec<u8>> {
         let output = Command::new(binary).args(args).args(["--server", &self.address]).output()?;
         ensure!(
-            output.status.success(),
+            // With 3, it has done what it could.
+            matches!(output.status.code(), Some(0 | 3)),
             "{args:?} failed: {}",
             String::from_utf8_lossy(&output.stderr)
         );
         Ok(output.stdout)
     }
 
+    /// The grid, with its counters.
+    pub(crate) fn topology(&self, binary: &Path) -> Result<serde_json::Value> {
+        Ok(serde_json::from_slice(
+            &self.run(binary, &["topology", "--counters", "--format", "json"])?,
+        )?)
+    }
+
     /// How many rows the grid's one consumer has had from this republisher.
     pub(crate) fn rows_from(&self, binary: &Path, republisher: &str) -> Result<u64> {
-        let topology = self.run(binary, &["topology", "--counters", "--format", "json"])?;
-        let topology: serde_json::Value = serde_json::from_slice(&topology)?;
+        let topology = self.topology(binary)?;
         let leg = &topology["consumers"][0]["sources"][0];
         Ok(leg["rows"].as_u64().filter(|_| leg["name"] == republisher).unwrap_or(0))
     }
@@ -123,9 +145,18 @@ impl Server {
 
     /// The most resident memory that it has had.
     pub(crate) fn peak_mebibytes(&self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    /// Its resident memory, with the pages of its program.
+    pub(crate) fn mebibytes(&self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    fn memory(&self, label: &str) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the system does not tell peak memory")?.trim().parse::<f64>()? / 1024.0)
+        let size = status.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"));
+        Ok(size.context("the system does not tell of memory")?.trim().parse::<f64>()? / 1024.0)
     }
 }
 

@@ -1,24 +1,12 @@
 //! Per-site averages over 1,000 producers on other nodes, and the bytes that they bring to the consumer's.
 
-use std::{
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use streamgrid_client::{Client, Event, Subscription, Timestamp, Value};
-use tokio::{
-    io::{self, AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-    time::timeout,
-};
+use tokio::time::timeout;
 
-use crate::process::Server;
+use crate::{meter::Metered, process::Server};
 
 const TABLE: &str = "CREATE TABLE cpu (site BIGINT, host BIGINT, load DOUBLE, ts TIMESTAMP,
     PRIMARY KEY (site, host)) WITH (lateness = '0', idle_timeout = '1 hour', retention = '1 day')";
@@ -35,22 +23,18 @@ const SECOND: i64 = 1_000_000_000;
 /// a second of event time. The count begins once the first window has come, so that it leaves out the plan.
 pub(crate) async fn kibibytes(binary: &Path, rows: u64, pushes_down: bool) -> Result<f64> {
     let registry = Server::streamgrid(binary, &["registry"])?;
-    let node = |more: &[&str]| {
-        let args = ["node", "--memory", "--registry", &registry.address];
-        Server::streamgrid(binary, &[&args, more].concat())
-    };
-    let consumer = node(if pushes_down { &[] } else { &["--disable", "pushdown"] })?;
+    let more: &[_] = if pushes_down { &[] } else { &["--disable", "pushdown"] };
+    let node = ["node", "--memory", "--registry", &registry.address];
+    let consumer = Server::streamgrid(binary, &[&node, more].concat())?;
     let client = Client::connect(&consumer.address).await?;
     client.execute(TABLE).await?;
 
-    let (sent, mut meters) = (Arc::new(AtomicU64::new(0)), JoinSet::new());
     let (mut sources, mut publishers) = (Vec::new(), Vec::new());
     for _ in 0..NODES {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let source = node(&["--advertise", &listener.local_addr()?.to_string()])?;
-        meters.spawn(meter(listener, source.address.clone(), sent.clone()));
-        sources.push((Client::connect(&source.address).await?, source));
+        let source = Metered::start(binary, &node).await?;
+        sources.push((Client::connect(&source.server.address).await?, source));
     }
+    let sent = || sources.iter().flat_map(|(_, source)| source.sent()).sum::<u64>();
     for host in 0..PRODUCERS {
         let view = format!("site = {} AND host = {host}", host % SITES);
         let (client, _) = &sources[(host % SITES % NODES) as usize];
@@ -71,10 +55,10 @@ pub(crate) async fn kibibytes(binary: &Path, rows: u64, pushes_down: bool) -> Re
         }
         if second > 0 && second % 60 == 0 {
             check(&mut subscription, second / 60 - 1).await?;
-            before = if second == 60 { sent.load(Relaxed) } else { before };
+            before = if second == 60 { sent() } else { before };
         }
     }
-    Ok((sent.load(Relaxed) - before) as f64 / 1024.0)
+    Ok((sent() - before) as f64 / 1024.0)
 }
 
 /// Multiples of 1/1024, whose sums are exact in any order.
@@ -99,26 +83,4 @@ async fn check(subscription: &mut Subscription, minute: u64) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Stands in front of a node, and counts what that sends to those who dial it.
-async fn meter(listener: TcpListener, node: String, sent: Arc<AtomicU64>) -> io::Result<()> {
-    let mut connections = JoinSet::new();
-    loop {
-        let (mut near, mut far) = (listener.accept().await?.0, TcpStream::connect(&node).await?);
-        [&near, &far].into_iter().try_for_each(|it| it.set_nodelay(true))?;
-        let sent = sent.clone();
-        connections.spawn(async move {
-            let ((mut asked, mut told), (mut answers, mut questions)) = (near.split(), far.split());
-            let counted = async {
-                let mut buffer = vec![0; 1 << 16];
-                while let length @ 1.. = answers.read(&mut buffer).await? {
-                    sent.fetch_add(length as u64, Relaxed);
-                    told.write_all(&buffer[..length]).await?;
-                }
-                Ok(())
-            };
-            tokio::try_join!(counted, io::copy(&mut asked, &mut questions)).map(drop)
-        });
-    }
 }

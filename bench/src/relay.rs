@@ -18,7 +18,8 @@ pub(crate) async fn ours(binary: &Path, rows: u64) -> Result<f64> {
     let subscription =
         Client::connect(&second.address).await?.subscribe("SELECT * FROM ntp").await?;
     let publisher = Client::connect(&first.address).await?.publisher("ntp").open().await?;
-    let (rate, _still_subscribed) = transfer::ours(publisher, subscription, rows).await?;
+    let (rate, _still_subscribed) =
+        transfer::ours(transfer::publish_singly(publisher, rows), subscription, rows).await?;
     ensure!(first.rows_from(binary, "relay")? == rows, "the rows went round the republisher");
     Ok(rate)
 }

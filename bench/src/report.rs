@@ -8,6 +8,7 @@ pub(crate) enum Unit {
     RowsPerSecond,
     SamplesPerSecond,
     Milliseconds,
+    Microseconds,
     Kibibytes,
     Mebibytes,
 }
@@ -18,6 +19,7 @@ impl Unit {
             Self::RowsPerSecond => "rows/s",
             Self::SamplesPerSecond => "samples/s",
             Self::Milliseconds => "ms",
+            Self::Microseconds => "µs",
             Self::Kibibytes => "KiB",
             Self::Mebibytes => "MiB",
         }

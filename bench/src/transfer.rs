@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use streamgrid_client::{Event, Publisher, Subscription};
+use streamgrid_client::{Event, Publisher, Row, Rows, Subscription, Timestamp, Value};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{nats::Connection, probe::Probe};
@@ -23,22 +23,21 @@ pub(crate) async fn publish(publisher: &mut Publisher, probes: Range<u64>) -> Re
     Ok(())
 }
 
+/// Publishes the first probes, one per call, and closes.
+pub(crate) async fn publish_singly(mut publisher: Publisher, rows: u64) -> Result<()> {
+    publish(&mut publisher, 0..rows).await?;
+    Ok(publisher.close().await?)
+}
+
 /// Receives the first probes, and returns the longest wait for any but the very first.
 pub(crate) async fn receive(subscription: &mut Subscription, rows: u64) -> Result<Duration> {
     let (mut n, mut last, mut longest) = (0, None, Duration::ZERO);
     while n < rows {
-        match timeout(PATIENCE, subscription.next()).await.context("rows are missing")?? {
-            Some(Event::Rows(batch)) => {
-                longest =
-                    longest.max(last.replace(Instant::now()).map_or(longest, |at| at.elapsed()));
-                for row in batch.iter() {
-                    Probe::nth(n).check_row(row)?;
-                    n += 1;
-                }
-            }
-            // A delay may be announced. A gap would show in the rows.
-            Some(Event::Notice(notice)) => eprintln!("notice: {notice}"),
-            other => bail!("expected rows, received {other:?}"),
+        let batch = next_rows(subscription).await?;
+        longest = longest.max(last.replace(Instant::now()).map_or(longest, |at| at.elapsed()));
+        for row in batch.iter() {
+            Probe::nth(n).check_row(row)?;
+            n += 1;
         }
     }
     Ok(longest)
@@ -46,15 +45,12 @@ pub(crate) async fn receive(subscription: &mut Subscription, rows: u64) -> Resul
 
 /// The rate in rows per second, and the subscription, which is still open.
 pub(crate) async fn ours(
-    mut publisher: Publisher,
+    publish: impl Future<Output = Result<()>> + Send + 'static,
     mut subscription: Subscription,
     rows: u64,
 ) -> Result<(f64, Subscription)> {
     let start = Instant::now();
-    let publishing = tokio::spawn(async move {
-        publish(&mut publisher, 0..rows).await?;
-        anyhow::Ok(publisher.close().await?)
-    });
+    let publishing = tokio::spawn(publish);
     let receiving = tokio::spawn(async move {
         receive(&mut subscription, rows).await?;
         Ok((rows as f64 / start.elapsed().as_secs_f64(), subscription))
@@ -72,15 +68,62 @@ pub(crate) async fn peer(
     let start = Instant::now();
     let publishing = spawn_blocking(publish);
     let receiving = spawn_blocking(move || {
-        let (mut payload, mut expected) = (Vec::new(), Vec::new());
-        for probe in (0..rows).map(Probe::nth) {
-            subscriber.receive(&mut payload)?;
-            expected.clear();
-            probe.encode(&mut expected)?;
-            ensure!(payload == expected, "expected {probe:?}, received {}", payload.escape_ascii());
-        }
+        receive_messages(&mut subscriber, rows)?;
         Ok(rows as f64 / start.elapsed().as_secs_f64())
     });
     publishing.await??;
     receiving.await?
+}
+
+/// Receives the first probes, however many are in a message.
+pub(crate) fn receive_messages(subscriber: &mut Connection, rows: u64) -> Result<()> {
+    let (mut n, mut payload) = (0, Vec::new());
+    while n < rows {
+        subscriber.receive(&mut payload)?;
+        let mut rest = &payload[..];
+        while !rest.is_empty() {
+            Probe::nth(n).check_message(&mut rest)?;
+            n += 1;
+        }
+    }
+    Ok(())
+}
+
+/// The subscription's next rows.
+pub(crate) async fn next_rows(subscription: &mut Subscription) -> Result<Rows> {
+    loop {
+        match timeout(PATIENCE, subscription.next()).await.context("rows are missing")?? {
+            Some(Event::Rows(rows)) => return Ok(rows),
+            // A delay may be announced. A gap would show in the rows.
+            Some(Event::Notice(notice)) => eprintln!("notice: {notice}"),
+            other => bail!("expected rows, received {other:?}"),
+        }
+    }
+}
+
+impl<'a> Probe<'a> {
+    #[inline]
+    pub(crate) fn values(&self) -> [Value<'a>; 7] {
+        let Self { from, to, tool, psize, latency, n, ts } = *self;
+        let ts = Timestamp::from_nanos(ts);
+        [from.into(), to.into(), tool.into(), psize.into(), latency.into(), n.into(), ts.into()]
+    }
+
+    /// Checks that a row is this one, in every field.
+    pub(crate) fn check_row(&self, row: Row<'_>) -> Result<()> {
+        let is_text =
+            |column, wanted| matches!(row.get(column), Some(Value::Text(it)) if it == wanted);
+        let is_integer =
+            |column, wanted| matches!(row.get(column), Some(Value::BigInt(it)) if it == wanted);
+        let is_same = row.values().len() == 7
+            && is_text(0, self.from)
+            && is_text(1, self.to)
+            && is_text(2, self.tool)
+            && is_integer(3, self.psize)
+            && matches!(row.get(4), Some(Value::Double(it)) if it == self.latency)
+            && is_integer(5, self.n)
+            && matches!(row.get(6), Some(Value::Timestamp(it)) if it.as_nanos() == self.ts);
+        ensure!(is_same, "expected {self:?}, received {row:?}");
+        Ok(())
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, BufWriter, Write},
-    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+    io::{BufWriter, Write},
+    path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -11,23 +11,14 @@ use streamgrid_engine::Program;
 use streamgrid_formats::{Format, Writer};
 use streamgrid_model::{Batch, DataType, Field, Schema};
 
-use crate::process::scratch;
-use crate::standing::Slice;
+use super::python::Python;
+use crate::{process::scratch, standing::Slice};
 
-pub(super) struct DuckDb {
-    child: Child,
-    statements: ChildStdin,
-    replies: BufReader<ChildStdout>,
-}
+pub(super) struct DuckDb(Python);
 
 impl DuckDb {
     pub(super) fn start() -> Result<Self> {
-        let mut python = Command::new("python3");
-        python.args(["-c", include_str!("peer.py")]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = python.spawn().context("cannot run python3")?;
-        let statements = child.stdin.take().context("python3 has no stdin")?;
-        let replies = BufReader::new(child.stdout.take().context("python3 has no stdout")?);
-        let mut peer = Self { child, statements, replies };
+        let mut peer = Self(Python::start(include_str!("peer.py"))?);
         peer.version().context("this benchmark needs `pip install duckdb`")?;
         Ok(peer)
     }
@@ -85,12 +76,7 @@ impl DuckDb {
     ) -> Result<()> {
         let directory = scratch()?;
         let path = directory.path().join("rows.csv");
-        let (writer, mut file) =
-            (Writer::new(Format::Csv, columns), BufWriter::new(File::create(&path)?));
-        for batch in batches {
-            (0..batch.len()).try_for_each(|row| writer.row(&mut file, batch.row(row)))?;
-        }
-        file.flush()?;
+        write_csv(&path, columns, batches)?;
 
         let columns =
             Vec::from_iter(columns.iter().map(|it| format!("{} {}", it.name, it.data_type)));
@@ -101,22 +87,25 @@ impl DuckDb {
         Ok(())
     }
 
-    fn count(&mut self, query: &str) -> Result<u64> {
+    pub(super) fn count(&mut self, query: &str) -> Result<u64> {
         Ok(self.execute(&format!("SELECT count(*) FROM ({query})"))?.1.parse()?)
     }
 
     /// The seconds that it took, and the first cell of its result.
     fn execute(&mut self, statement: &str) -> Result<(f64, String)> {
-        writeln!(self.statements, "{}", serde_json::Value::from(statement))?;
-        let mut reply = String::new();
-        ensure!(self.replies.read_line(&mut reply)? > 0, "DuckDB has failed on {statement}");
-        Ok(serde_json::from_str(&reply)?)
+        self.0.ask(statement)
     }
 }
 
-impl Drop for DuckDb {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+pub(super) fn write_csv<'a>(
+    path: &Path,
+    columns: &[Field],
+    batches: impl Iterator<Item = &'a Batch>,
+) -> Result<()> {
+    let (writer, mut file) =
+        (Writer::new(Format::Csv, columns), BufWriter::new(File::create(path)?));
+    for batch in batches {
+        (0..batch.len()).try_for_each(|row| writer.row(&mut file, batch.row(row)))?;
     }
+    Ok(file.flush()?)
 }
