@@ -154,7 +154,12 @@ impl Continuous {
         let starter = Starter { query, ids, memory, grid: &**grid };
         let Begun { intake, journal, scans } = starter.resume(checkpoint).await?;
         self.worker.interrupt_through(intake.interrupter());
-        self.worker.step(|run| Ok(run.go_on(intake, journal))).await?;
+        self.worker
+            .step(|run| {
+                run.go_on(intake, journal);
+                Ok(())
+            })
+            .await?;
         self.feeds.wake(scans).await;
         Ok(v1::SubscribeResponse { response: None, progress: self.open().await? })
     }

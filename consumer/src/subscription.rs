@@ -24,7 +24,7 @@ pub struct Subscription {
 
 enum Kind {
     Selection(Box<Selection>),
-    Continuous(Continuous),
+    Continuous(Box<Continuous>),
 }
 
 impl Subscription {
@@ -45,7 +45,7 @@ impl Subscription {
         } else {
             let (continuous, taps) =
                 Continuous::prepare(query, request, memory.into(), grid, questions).await?;
-            (Kind::Continuous(continuous), taps)
+            (Kind::Continuous(Box::new(continuous)), taps)
         };
         let columns = columns(program).iter().map(Into::into).collect();
         let hints = Vec::from_iter(program.hint().map(Into::into));

@@ -276,8 +276,9 @@ impl<'a> Driver<'a> {
                 self.links.insert(link, (sender, abort));
             }
             Action::Send(link, commands) => {
-                let sent = self.links.get(&link).map(|(sender, _)| sender.try_send(commands));
-                if let Some(Err(mpsc::error::TrySendError::Full(_))) = sent {
+                if let Some((sender, _)) = self.links.get(&link)
+                    && let Err(mpsc::error::TrySendError::Full(_)) = sender.try_send(commands)
+                {
                     self.merge.handle_link_error(
                         link,
                         &LinkError::Unreachable("its node is not keeping up".into()),

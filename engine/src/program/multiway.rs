@@ -38,8 +38,10 @@ struct Branch<'a> {
     /// Above a fork, it has no step yet.
     edge: Edge,
     /// If it is itself such a join: that, and the columns of it that are passed on.
-    fork: Option<(Box<Fork<'a>>, Vec<(Field, Expr)>)>,
+    fork: Option<(Box<Fork<'a>>, Outputs)>,
 }
+
+type Outputs = Vec<(Field, Expr)>;
 
 /// An inner join for which no step has been added yet.
 struct Fork<'a> {

@@ -25,7 +25,8 @@ struct Running {
 
 impl Running {
     fn new(sql: &str, memory: impl Into<Allowance>, scheduler: Scheduler) -> Self {
-        let program = program(sql, Mode::Continuous).unwrap().scheduled(scheduler);
+        let program =
+            program(sql, Mode::Continuous).expect("the query is sound").scheduled(scheduler);
         Self { graph: Graph::new(&program, memory), program, bag: BTreeMap::new(), notices: vec![] }
     }
 
@@ -39,7 +40,9 @@ impl Running {
             let mut batch = BatchBuilder::new(source.table.types());
             for &(n, time) in rows {
                 let (host, time) = (format!("h{}", n % 3), Timestamp::from_nanos(time));
-                batch.push([Value::from(&host), (n as f64).into(), n.into(), time.into()]).unwrap();
+                batch
+                    .push([Value::from(&host), (n as f64).into(), n.into(), time.into()])
+                    .expect("the row fits");
             }
             let batch = batch.finish().project(&source.columns);
             self.graph.push(index, &batch, &[("p", rows.len())])?;

@@ -23,7 +23,7 @@ const QUERIES: [&str; 7] = [
 ];
 
 fn compiled(query: &str) -> Program {
-    program(query, Mode::Continuous).unwrap()
+    program(query, Mode::Continuous).expect("the query is sound")
 }
 
 fn summary(query: &str) -> Summary {
@@ -47,17 +47,17 @@ fn rows(random: &mut StdRng, second: i64) -> Batch {
         };
         let n = [None, Some(i64::MIN), Some(i64::MAX), Some(random.random_range(-5..5))];
         let time = Timestamp::from_nanos(second * SECOND + random.random_range(-8..4) * SECOND / 2);
-        let host = *["a", "", "é", "a\0"].choose(random).unwrap();
+        let host = *["a", "", "é", "a\0"].choose(random).expect("there are hosts");
         let row: [Value<'_>; 4] =
             [host.into(), load.into(), n.choose(random).copied().flatten().into(), time.into()];
-        batch.push(row).unwrap();
+        batch.push(row).expect("the row fits");
     }
     batch.finish()
 }
 
 /// Doubles are written so that they read back the same.
 fn results(graph: &mut Graph, watermark: i64) -> Vec<String> {
-    while graph.advance(watermark).unwrap() {}
+    while graph.advance(watermark).expect("there is memory") {}
     let mut lines = vec![format!("{:?}", graph.take_late())];
     while let Some(output) = graph.take() {
         for (row, instant) in output.instants.iter().enumerate() {

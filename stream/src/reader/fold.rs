@@ -146,7 +146,8 @@ impl Fold {
         rows: &mut Arc<Rows>,
         owed: &mut Map<FeedId, Span>,
     ) -> Result<(), QueryError> {
-        let batch = (rows.len() > 0).then(|| rows.batch.project(&self.columns)).unwrap_or_default();
+        let batch =
+            if rows.len() > 0 { rows.batch.project(&self.columns) } else { Default::default() };
         let is_resting = self.rest > 0 || batch.has_more_payload_than(TEXT_BYTES);
         self.rest = self.rest.saturating_sub(rows.len() as u64);
 
