@@ -33,38 +33,51 @@ pub(crate) async fn run(binary: &Path, producers: u64, json: bool) -> Result<()>
     let idle = measure(&node).await?;
     println!("idle: a node has {:.1} MiB, and a registry {:.1}", idle[0], idle[1]);
 
-    let (hosts, mut publishers) = (Vec::from_iter(0..producers), Vec::new());
-    for wave in hosts.chunks(WAVE) {
-        let opening = JoinSet::from_iter(wave.iter().map(|&host| open(node.address.clone(), host)));
-        let opened = opening.join_all().await.into_iter().collect::<Result<_>>()?;
-        publishers.extend(report(opened, 0).await?);
+    // Those that share a connection go first, so that they find no memory that the others have freed.
+    let (shared, mut before, mut each) = (Client::connect(&node.address).await?, idle, [0.0; 2]);
+    let mut publishers = Vec::new();
+    for (first, shared, how) in
+        [(0, Some(shared), "one connection"), (producers, None, "their own connections")]
+    {
+        for wave in Vec::from_iter(first..first + producers).chunks(WAVE) {
+            let opening = wave.iter().map(|&host| open(shared.clone(), node.address.clone(), host));
+            let opened = JoinSet::from_iter(opening).join_all().await;
+            publishers.extend(report(opened.into_iter().collect::<Result<_>>()?, 0).await?);
+        }
+        let after = measure(&node).await?;
+        each = [0, 1].map(|it| (after[it] - before[it]) * 1024.0 / producers as f64);
+        println!(
+            "{producers} producers on {how}: {:.1} KiB each at their node, and {:.1} at the registry",
+            each[0], each[1]
+        );
+        before = after;
     }
-    let busy = measure(&node).await?;
-    let [at_node, at_registry] = [0, 1].map(|it| (busy[it] - idle[it]) * 1024.0 / producers as f64);
-    println!(
-        "each of {producers} producers on its own connection: {at_node:.1} KiB at its node, and \
-         {at_registry:.1} at the registry"
-    );
 
     let start = Instant::now();
     let node = tokio::task::block_in_place(|| node.restart(binary, &args))?;
     let _still_open = report(publishers, 1).await?;
-    println!("after kill -9, all had stored a row again in {:.1} s", start.elapsed().as_secs_f64());
+    println!(
+        "after kill -9, all of them had stored a row again in {:.1} s",
+        start.elapsed().as_secs_f64()
+    );
     let client = Client::connect(&node.address).await?;
     let mut answer =
         client.query("SELECT count(*), count(DISTINCT 2 * host + round) FROM up").await?;
     let counts = answer.next().await?.context("the query has no answer")?;
-    let all = Value::from(2 * producers.cast_signed());
+    let all = Value::from(4 * producers.cast_signed());
     ensure!(
         counts.iter().flat_map(|it| it.values()).all(|it| it == all),
         "the node has {counts:?}"
     );
-    conclude("footprint", at_node, TARGET_KIBIBYTES, TARGET_KIBIBYTES / at_node, json);
+    conclude("footprint", each[0], TARGET_KIBIBYTES, TARGET_KIBIBYTES / each[0], json);
     Ok(())
 }
 
-async fn open(address: String, host: u64) -> Result<Publisher> {
-    let client = Client::connect(address).await?;
+async fn open(shared: Option<Client>, address: String, host: u64) -> Result<Publisher> {
+    let client = match shared {
+        Some(client) => client,
+        None => Client::connect(address).await?,
+    };
     let publisher = client.publisher("up").view(format!("host = {host}")).columns(["round"]);
     // Thousands would each log that they reconnect.
     Ok(publisher.on_connection(drop).open().await?)

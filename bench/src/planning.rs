@@ -6,7 +6,7 @@
 use std::{hint::black_box, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, ensure};
-use streamgrid_model::{Condition, Schema, Table, sql};
+use streamgrid_model::{Comparison, Condition, Expr, Schema, Table, sql};
 use streamgrid_registry::planner::{Planner, Role};
 use uuid::Uuid;
 
@@ -84,7 +84,11 @@ impl Grid {
     }
 
     fn host(&self, site: u64, host: u64) -> Result<Condition> {
-        Ok(sql::view(&format!("site = {site} AND host = {host}"), &self.table)?.condition)
+        let is = |column, n: u64| {
+            let value = Expr::Literal(n.cast_signed().into());
+            Expr::Compare(Comparison::Eq, Expr::Column(column).into(), value.into())
+        };
+        Ok(Condition::exact(&Expr::And(vec![is(0, site), is(1, host)]), &self.table)?)
     }
 
     fn subscribe(&mut self, role: Role, wanted: &str) -> Result<(Uuid, Condition)> {

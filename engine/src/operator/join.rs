@@ -3,16 +3,17 @@
 //! Insertions that end at a known time can be joined in any order, as they come: a pair is valid from
 //! the later of its instants. Otherwise the join goes through both inputs in the order of instants.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+mod deferred;
+mod store;
 
-use smallvec::SmallVec;
+use std::ops::RangeInclusive;
+
 use streamgrid_model::DataType;
 
+use self::store::Store;
 use super::{
-    Cut, Deadline, Lever, Operator, Outcome, Outlet, Relief, Writer,
-    backlog::Interleaving,
-    map::Select,
-    sweep_area::{Element, SweepArea},
+    Cut, Deadline, Lever, Operator, Outcome, Outlet, Relief, Writer, backlog::Interleaving,
+    map::Select, sweep_area::Element,
 };
 use crate::{
     QueryError,
@@ -46,6 +47,10 @@ pub(crate) struct Side {
 }
 
 impl Side {
+    fn position(&self, changes: &Changes, row: usize) -> i64 {
+        self.band.as_ref().map_or(0, |&(column, _)| ordinal(changes.column(column), row))
+    }
+
     /// Whether a row has NULL where a partner would need a value.
     fn is_unmatchable(&self, changes: &Changes, row: usize) -> bool {
         let deadline = match self.keep {
@@ -96,10 +101,7 @@ pub(crate) struct Join {
 struct State {
     sides: [Side; 2],
     residual: Option<(Select, Pairs)>,
-    areas: [SweepArea; 2],
-    /// The elements by when they end and by their side, if that differs between them.
-    agenda: BTreeMap<(i64, usize), SmallVec<[Element; 1]>>,
-    agenda_bytes: usize,
+    stores: [Store; 2],
     pairs: Pairs,
     key: Vec<u8>,
     row: Vec<u8>,
@@ -112,9 +114,7 @@ impl Join {
         let state = State {
             sides: shape.sides.clone(),
             residual: shape.residual.clone().map(|residual| (residual, pairs())),
-            areas: Default::default(),
-            agenda: BTreeMap::new(),
-            agenda_bytes: 0,
+            stores: Default::default(),
             pairs: pairs(),
             key: Vec::new(),
             row: Vec::new(),
@@ -140,7 +140,7 @@ impl State {
         if !own.is_unmatchable(changes, row) {
             self.key.clear();
             row::put_key(&mut self.key, batch, &own.keys, row);
-            let position = own.band.as_ref().map_or(0, |(it, _)| ordinal(changes.column(*it), row));
+            let position = own.position(changes, row);
             let keep = own.keep;
             let partners = self.probe(side, position, (instant, leaves), outlet)?;
             is_alone &= partners == 0;
@@ -148,25 +148,42 @@ impl State {
                 let (key, row) = (Row::from_slice(&self.key), Row::from_slice(&self.row));
                 Element { key, position, row, since }
             };
+            let entered = &mut self.stores[side].entered;
             match keep {
                 Keep::Never => {}
-                Keep::WhileValid if leaves => _ = self.areas[side].remove(element()),
-                Keep::WhileValid => self.areas[side].insert(element(), partners),
-                Keep::Until(deadline) => {
-                    if let Deadline::After { .. } = deadline {
-                        let (due, element) = (deadline.of(batch, row).max(instant), element());
-                        self.agenda_bytes += element.footprint();
-                        self.agenda.entry((due, side)).or_default().push(element);
-                    }
-                    self.areas[side].insert(element(), partners);
-                    is_alone = false;
+                Keep::WhileValid if leaves => _ = entered.area.remove(element()),
+                Keep::Until(deadline @ Deadline::After { .. }) => {
+                    entered.insert_until(deadline.of(batch, row).max(instant), element(), partners);
                 }
+                Keep::WhileValid | Keep::Until(_) => entered.area.insert(element(), partners),
             }
+            is_alone &= !matches!(keep, Keep::Until(_));
         }
         if is_alone {
             self.pairs.write(side, &self.row, None).emit(instant, leaves, outlet)?;
         }
         Ok(())
+    }
+
+    /// Gives the pairs of a row that is to be deferred, and tells whether it can have any.
+    fn pair(
+        &mut self,
+        side: usize,
+        (changes, row): (&Changes, usize),
+        outlet: &mut Outlet<'_>,
+    ) -> Result<bool, QueryError> {
+        let own = &self.sides[side];
+        if own.is_unmatchable(changes, row) {
+            return Ok(false);
+        }
+        self.key.clear();
+        row::put_key(&mut self.key, &changes.batch, &own.keys, row);
+        if self.stores[1 - side].entered.area.has(&self.key) {
+            self.row.clear();
+            row::put_row(&mut self.row, &changes.batch, own.width, row);
+            self.probe(side, own.position(changes, row), (changes.instants[row], false), outlet)?;
+        }
+        Ok(true)
     }
 
     /// Gives the pairs of the current row, and tells how many there are.
@@ -177,7 +194,7 @@ impl State {
         (instant, leaves): (i64, bool),
         outlet: &mut Outlet<'_>,
     ) -> Result<u64, QueryError> {
-        let (other, area) = (&self.sides[1 - side], &mut self.areas[1 - side]);
+        let (other, area) = (&self.sides[1 - side], &mut self.stores[1 - side].entered.area);
         let near = |distance: &i128| {
             (i128::from(position) + distance).clamp(i64::MIN.into(), i64::MAX.into()) as i64
         };
@@ -218,25 +235,14 @@ impl State {
 
     /// Drops the rows that can find no more partners.
     fn purge(&mut self, from: i64, to: i64, outlet: &mut Outlet<'_>) -> Outcome {
-        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 < to) {
-            let ((due, side), mut elements) = entry.remove_entry();
-            if self.sides[side].is_outer {
-                // What is given must not depend on the order of arrival.
-                elements.sort_unstable_by(|x, y| x.row.cmp(&y.row));
-            }
-            for element in elements {
-                self.agenda_bytes -= element.footprint();
-                let outer = self.sides[side].is_outer.then(|| element.row.clone());
-                if let (Some(0), Some(row)) = (self.areas[side].remove(element), outer) {
-                    self.pairs.write(side, &row, None).emit(due, false, outlet)?;
-                }
-            }
-        }
-        for (side, own) in self.sides.iter().enumerate() {
+        for (side, (own, store)) in self.sides.iter().zip(&mut self.stores).enumerate() {
+            store.purge(own, to, |row, due| {
+                self.pairs.write(side, row, None).emit(due, false, outlet)
+            })?;
             if let Keep::Until(Deadline::At(due)) = own.keep
                 && due < to
             {
-                self.areas[side].drain(|row, tally| {
+                store.entered.area.drain(|row, tally| {
                     let alone = if own.is_outer && tally.partners == 0 { tally.copies } else { 0 };
                     (0..alone).try_for_each(|_| {
                         self.pairs.write(side, row, None).emit(due.max(from), false, outlet)
@@ -254,16 +260,31 @@ impl Operator for Join {
             inputs.receive(side, changes, outlet);
             return Ok(());
         }
-        let keep = self.state.sides[1 - side].keep;
+        let State { sides, stores, .. } = &mut self.state;
+        let (own, other) = (&sides[side], &sides[1 - side]);
+        stores[1 - side].prepare(other, changes, &own.keys);
+        let (keep, mut deferred) = (other.keep, Vec::new());
+        let may_defer =
+            !own.is_outer && keep != Keep::Never && stores[side].deferred.accepts(changes);
+        let deferring = match own.keep {
+            Keep::Until(deadline @ Deadline::After { .. }) if may_defer => Some(deadline),
+            _ => None,
+        };
         for (row, &instant) in changes.instants.iter().enumerate() {
-            match keep {
+            match (keep, deferring) {
                 // Some of its partners may be gone.
-                Keep::Until(_) if instant < outlet.watermark() => outlet.miss(),
+                (Keep::Until(_), _) if instant < outlet.watermark() => outlet.miss(),
                 // A lookup table's rows hold at all times.
-                Keep::Never => self.state.apply(side, (changes, row), i64::MIN, outlet)?,
-                _ => self.state.apply(side, (changes, row), instant, outlet)?,
+                (Keep::Never, _) => self.state.apply(side, (changes, row), i64::MIN, outlet)?,
+                (_, None) => self.state.apply(side, (changes, row), instant, outlet)?,
+                (_, Some(deadline)) => {
+                    if self.state.pair(side, (changes, row), outlet)? {
+                        deferred.push((row, deadline.of(&changes.batch, row).max(instant)));
+                    }
+                }
             }
         }
+        self.state.stores[side].deferred.hold(changes, deferred);
         self.state.pairs.writer.flush(outlet)
     }
 
@@ -279,9 +300,8 @@ impl Operator for Join {
     }
 
     fn bytes(&self) -> usize {
-        let State { areas, agenda_bytes, .. } = &self.state;
         let waiting = self.inputs.as_ref().map_or(0, Interleaving::bytes);
-        areas.iter().map(SweepArea::bytes).sum::<usize>() + agenda_bytes + waiting
+        self.state.stores.iter().map(Store::bytes).sum::<usize>() + waiting
     }
 
     fn horizon(&self) -> Option<i64> {
@@ -296,13 +316,8 @@ impl Operator for Join {
     }
 
     fn cut(&mut self, cut: Cut, _: &mut Outlet<'_>) -> Outcome {
-        let State { areas, agenda, agenda_bytes, .. } = &mut self.state;
-        areas.iter_mut().for_each(|area| area.retain(|key| cut.keeps(key)));
-        agenda.retain(|_, elements| {
-            elements.retain(|element| cut.keeps(&element.key));
-            !elements.is_empty()
-        });
-        *agenda_bytes = agenda.values().flatten().map(Element::footprint).sum();
+        let State { sides, stores, .. } = &mut self.state;
+        sides.iter().zip(stores).for_each(|(side, store)| store.cut(side, &cut));
         Ok(())
     }
 }

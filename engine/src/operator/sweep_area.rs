@@ -157,6 +157,10 @@ impl SweepArea {
         Some(left.partners)
     }
 
+    pub(crate) fn has(&self, key: &[u8]) -> bool {
+        self.buckets.contains_key(key)
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }

@@ -1,5 +1,6 @@
-//! Signals and synopses, on a table whose rows come in random batches.
+//! Signals, synopses and large joins, on a table whose rows come in random batches.
 
+mod batches;
 mod signals;
 mod synopses;
 
@@ -43,6 +44,7 @@ struct Run {
     program: Program,
     graph: Graph,
     random: StdRng,
+    batch_rows: std::ops::Range<usize>,
     results: Vec<Output>,
     peak_bytes: usize,
 }
@@ -53,12 +55,14 @@ impl Run {
         let program = compile(query, mode).unwrap_or_else(|error| panic!("{error}"));
         let program = program.scheduled(Scheduler::ALL[seed as usize % 4]);
         let (graph, random) = (Graph::new(&program, 1 << 28), StdRng::seed_from_u64(seed));
-        Self { program, graph, random, results: Vec::new(), peak_bytes: 0 }
+        Self { program, graph, random, batch_rows: 1..40, results: Vec::new(), peak_bytes: 0 }
     }
 
     /// Takes in rows that are in the order of their times. Within a batch, they are shuffled.
     fn feed(&mut self, mut rows: &[Row]) -> Result<(), QueryError> {
-        while let Some(some) = rows.split_off(..self.random.random_range(1..40).min(rows.len())) {
+        while let Some(some) =
+            rows.split_off(..self.random.random_range(self.batch_rows.clone()).min(rows.len()))
+        {
             let Some(last) = some.last() else { break };
             let mut shuffled = some.to_vec();
             shuffled.shuffle(&mut self.random);

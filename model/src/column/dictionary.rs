@@ -78,23 +78,51 @@ impl Dictionary {
     }
 }
 
+const RECENT: usize = 64;
+
 /// Finds the code of a text in a dictionary that is being built.
 #[derive(Debug, Default)]
 pub(super) struct Interner {
     codes: HashTable<u32>,
     hasher: RandomState,
+    /// Short texts that came lately, with their lengths and codes. Empty until enough have come to pay for it.
+    recent: Vec<(u128, usize, u32)>,
+    searches: usize,
 }
 
 impl Interner {
-    #[inline]
+    #[inline(always)]
     pub(super) fn intern(&mut self, dictionary: &mut Dictionary, text: &str) -> u32 {
-        let (hash, entries) = (hash(&self.hasher, text), dictionary.text.as_bytes());
-        let is_same =
-            |&code: &u32| match (&entries[dictionary.range(code)], packed(text.as_bytes())) {
-                (entry, None) => entry == text.as_bytes(),
-                (entry, words) => entry.len() == text.len() && packed(entry) == words,
-            };
-        match self.codes.find(hash, is_same) {
+        let Some(words) = packed(text.as_bytes()) else { return self.search(dictionary, text) };
+        // Texts that collide here only lose the shortcut.
+        let mixed = (words as u64 ^ ((words >> 64) as u64).rotate_left(13))
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = (mixed >> (u64::BITS - RECENT.ilog2())) as usize;
+        match self.recent.get(slot) {
+            Some(&(known, len, code)) if (known, len) == (words, text.len()) => code,
+            _ => self.remember(dictionary, text, words, slot),
+        }
+    }
+
+    fn remember(
+        &mut self,
+        dictionary: &mut Dictionary,
+        text: &str,
+        words: u128,
+        slot: usize,
+    ) -> u32 {
+        let code = self.search(dictionary, text);
+        self.searches += 1;
+        if self.searches >= RECENT {
+            self.recent.resize(RECENT, Default::default());
+            self.recent[slot] = (words, text.len(), code);
+        }
+        code
+    }
+
+    fn search(&mut self, dictionary: &mut Dictionary, text: &str) -> u32 {
+        let (hash, entries) = (self.hasher.hash_one(text), dictionary.text.as_bytes());
+        match self.codes.find(hash, |&code| entries[dictionary.range(code)] == *text.as_bytes()) {
             Some(&code) => code,
             None => self.add(dictionary, text, hash),
         }
@@ -102,21 +130,13 @@ impl Interner {
 
     fn add(&mut self, dictionary: &mut Dictionary, text: &str, hash: u64) -> u32 {
         let code = dictionary.push(text);
-        self.codes
-            .insert_unique(hash, code, |&code| self::hash(&self.hasher, dictionary.get(code)));
+        self.codes.insert_unique(hash, code, |&code| self.hasher.hash_one(dictionary.get(code)));
         code
     }
 
     pub(super) fn clear(&mut self) {
         self.codes.clear();
-    }
-}
-
-#[inline(always)]
-fn hash(hasher: &RandomState, text: &str) -> u64 {
-    match packed(text.as_bytes()) {
-        Some(words) => hasher.hash_one(words),
-        None => hasher.hash_one(text),
+        (self.recent, self.searches) = Default::default();
     }
 }
 
@@ -142,8 +162,9 @@ mod tests {
         let texts = (0..20).flat_map(|len| (0..=len).map(move |at| marked(len, at).collect()));
         let texts: Vec<String> = texts.collect();
         for _ in 0..2 {
-            let codes = texts.iter().map(|text| interner.intern(&mut dictionary, text));
-            assert!(codes.eq(0..texts.len() as u32));
+            let twice = texts.iter().flat_map(|text| [text, text]);
+            let codes = twice.map(|text| interner.intern(&mut dictionary, text));
+            assert!(codes.eq((0..texts.len() as u32).flat_map(|code| [code, code])));
         }
     }
 }
