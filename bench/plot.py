@@ -1,4 +1,4 @@
-"""Draws the last line of `streamgrid-bench hierarchy --json`, from stdin, into the named picture."""
+"""Draws what `streamgrid-bench hierarchy --json` prints, from stdin, into the named picture."""
 
 import json
 import sys

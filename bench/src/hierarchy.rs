@@ -14,7 +14,6 @@ use tokio::{task::block_in_place, time::sleep};
 use self::grid::{Grid, HUB};
 use crate::meter::Metered;
 
-const BOUND: &str = "8";
 const MEASURING: Duration = Duration::from_secs(5);
 
 /// Legs that a re-plan has made needless are closed within this.
@@ -36,7 +35,8 @@ pub(crate) async fn run(binary: &Path, most: u64, json: bool) -> Result<()> {
     for size in (1..).map(|power| 10_u64.pow(power)).take_while(|&size| size <= most) {
         let grid = Grid::start(binary, size).await?;
         let without = measure(&grid, binary, false).await?;
-        let bounds = ["--max-fan-in", BOUND, "--max-fan-out", BOUND, "--on", HUB];
+        let bound = (size / 2).isqrt().to_string();
+        let bounds = ["--max-fan-in", &bound, "--max-fan-out", &bound, "--on", HUB];
         let args = [
             &["republisher", "suggest", "--over", "5s", "--apply", "--format", "json"],
             &bounds[..],
@@ -55,8 +55,12 @@ pub(crate) async fn run(binary: &Path, most: u64, json: bool) -> Result<()> {
                 cells.map(|it| it[figure].as_u64().map_or(String::new(), |it| it.to_string()));
             println!("{figure:<27}{}", cells.map(|cell| format!(" {cell:>10}")).concat());
         }
-        let is_as_predicted = FIGURES[..3].iter().all(|&it| with[it] == advice["predicted"][it]);
+        let is_as_predicted = FIGURES[..3]
+            .iter()
+            .all(|&it| without[it] == advice["now"][it] && with[it] == advice["predicted"][it]);
         ensure!(is_as_predicted, "the plans are not those that were predicted");
+        // Only then is what the hub sends just what the consumers receive.
+        ensure!(with["producer_fan_out"] == 1, "some consumers still read producers");
         results.push(json!({"size": size, "without": without, "with": with}));
     }
     if json {

@@ -26,13 +26,26 @@ const VISITORS: u64 = 2000;
 pub(crate) fn run(producers: u64, runs: u32, json: bool) -> Result<()> {
     let regions = producers.div_ceil(HOSTS * SITES);
     let (mut grid, mut tenfold) = (Grid::new(regions)?, Grid::new(10 * regions)?);
-    let mut times = [const { Vec::new() }; 3];
+    let mut times = [const { Vec::new() }; 5];
     for _ in 0..runs {
-        let run = [grid.visit()?, tenfold.visit()?, grid.plan_all()];
+        let run = [
+            grid.visit(true)?,
+            tenfold.visit(true)?,
+            grid.plan_all(),
+            grid.visit(false)?,
+            tenfold.visit(false)?,
+        ];
         times.iter_mut().zip(run).for_each(|(times, seconds)| times.push(seconds * 1e6));
     }
-    let labels = ["a join or leave", "the same in a tenfold grid", "every plan from scratch"];
-    let [join, larger, all] = [0, 1, 2].map(|index| {
+    grid.check()?;
+    let labels = [
+        "a join or leave",
+        "the same in a tenfold grid",
+        "every plan from scratch",
+        "one under no republisher",
+        "the same in a tenfold grid",
+    ];
+    let [join, larger, all, ..] = [0, 1, 2, 3, 4].map(|index| {
         let (middle, times) = (median(&mut times[index]), &times[index]);
         let (label, least, most) = (labels[index], times[0], times[times.len() - 1]);
         println!("{label:<28} {middle:>10.2} µs (from {least:.2} to {most:.2})");
@@ -99,9 +112,12 @@ impl Grid {
         Ok((id, wanted))
     }
 
-    /// The seconds for one join or leave, at sites all over the grid.
-    fn visit(&mut self) -> Result<f64> {
-        let view = |n| self.host(scatter(n) % self.sites, HOSTS + n % HOSTS);
+    /// The seconds for one join or leave, at sites all over the grid; or if it is not `covered`, at others,
+    /// where each consumer of every site has to read it.
+    fn visit(&mut self, covered: bool) -> Result<f64> {
+        let (first, readers) =
+            if covered { (0, 1) } else { (self.sites, (self.sites * HOSTS / 10).div_ceil(100)) };
+        let view = |n| self.host(first + scatter(n) % self.sites, HOSTS + n % HOSTS);
         let views = (0..VISITORS).map(view).collect::<Result<Vec<_>>>()?;
         let (id, start, mut changes) = (Uuid::max(), Instant::now(), 0);
         for view in &views {
@@ -109,15 +125,18 @@ impl Grid {
             changes += self.planner.remove_producer(id).len();
         }
         let seconds = start.elapsed().as_secs_f64() / (2 * VISITORS) as f64;
-        ensure!(changes as u64 == 2 * VISITORS, "each is read by just one republisher");
+        ensure!(changes as u64 == 2 * VISITORS * readers, "{changes} plans have changed");
+        Ok(seconds)
+    }
 
-        self.planner.add_producer(id, views[0].clone());
+    /// Fails unless, after all those changes and one more, every plan is the one from scratch.
+    fn check(&mut self) -> Result<()> {
+        self.planner.add_producer(Uuid::max(), self.host(0, HOSTS)?);
         for (id, role, wanted) in &self.subscribers {
             let fresh = self.planner.plan_afresh(*role, wanted);
             ensure!(self.planner.plan(*id) == Some(&fresh), "a plan differs from a fresh one");
         }
-        self.planner.remove_producer(id);
-        Ok(seconds)
+        Ok(())
     }
 
     /// The seconds for every subscriber's plan, with the publishers' indexes at hand.

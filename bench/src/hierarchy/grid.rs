@@ -1,4 +1,4 @@
-//! As many producers as consumers, each spread over five nodes, with a steady flow between them.
+//! As many producers as consumers, each spread over three nodes, with a steady flow between them.
 
 use std::{
     path::Path,
@@ -22,13 +22,18 @@ const TABLE: &str =
     "CREATE TABLE cpu (site BIGINT, host BIGINT, level BIGINT, n BIGINT, PRIMARY KEY (site, host))";
 
 pub(super) const HUB: &str = "hub";
-const NODES: u64 = 5;
+const NODES: u64 = 3;
 
 /// The rows of all producers together, each second.
 pub(super) const RATE: u64 = 100;
 
-/// Row `n` is of host `n % size` and has level `n % LEVELS`. A consumer wants one level, from every host.
-const LEVELS: u64 = 21;
+/// Row `n` is of host `n % size` and has level `n % LEVELS`. A consumer wants one level of one site.
+const LEVELS: u64 = 7;
+
+/// The site and the level that a consumer wants. Each node has consumers of every site.
+fn wants(consumer: u64) -> (u64, u64) {
+    (consumer / NODES % NODES, consumer % LEVELS)
+}
 
 const PATIENCE: Duration = Duration::from_mins(2);
 
@@ -71,8 +76,10 @@ impl Grid {
             publishers.push(site.publisher("cpu").view(view).columns(["level", "n"]).open().await?);
         }
         for (consumer, [_, desk]) in (0..size).zip(clients.iter().cycle()) {
-            let level = consumer % LEVELS;
-            let rows = desk.subscribe(&format!("SELECT * FROM cpu WHERE level = {level}")).await?;
+            let (site, level) = wants(consumer);
+            let rows = desk
+                .subscribe(&format!("SELECT * FROM cpu WHERE site = {site} AND level = {level}"))
+                .await?;
             receiving.spawn(receive(rows, level, size, received.clone()));
         }
         publishing.spawn(publish(publishers, published.clone()));
@@ -93,9 +100,9 @@ impl Grid {
     pub(super) async fn finish(mut self) -> Result<()> {
         self.publishing.try_join_next().transpose()?.transpose()?;
         self.publishing.shutdown().await;
-        let of_level =
-            |level| (level..self.published.load(Relaxed)).step_by(LEVELS as usize).count();
-        let due = (0..self.size).map(|consumer| of_level(consumer % LEVELS) as u64).sum::<u64>();
+        let rows = (0..self.published.load(Relaxed)).map(|n| (n % self.size % NODES, n % LEVELS));
+        let due =
+            rows.flat_map(|row| (0..self.size).filter(move |&it| wants(it) == row)).count() as u64;
         let began = Instant::now();
         while self.received.load(Relaxed) != due {
             self.receiving.try_join_next().transpose()?.transpose()?;

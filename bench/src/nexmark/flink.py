@@ -8,6 +8,7 @@ import importlib
 import importlib.metadata
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -88,11 +89,14 @@ class Flink:
 
     def load(self, directory: str) -> tuple[float, str]:
         for name, columns in TABLES.items():
-            path = str(Path(directory, name)).replace("'", "''")
+            # Flink reads a time only with a space before its hour.
+            ours, theirs = Path(directory, name), Path(directory, f"{name}.flink")
+            theirs.write_bytes(re.sub(rb"(-\d\d)T(\d\d:)", rb"\1 \2", ours.read_bytes()))
+            path = str(theirs).replace("'", "''")
             self.tables.execute_sql(
-                f"""CREATE TABLE {name} ({columns}, WATERMARK FOR ts AS ts - INTERVAL '0.001' SECOND)
-                WITH ('connector' = 'filesystem', 'path' = '{path}', 'format' = 'csv',
-                      'csv.timestamp-format.standard' = 'ISO-8601')"""
+                f"""CREATE TABLE {name} ({columns},
+                    WATERMARK FOR ts AS ts - INTERVAL '0.001' SECOND)
+                WITH ('connector' = 'filesystem', 'path' = '{path}', 'format' = 'csv')"""
             )
         return 0, importlib.metadata.version("apache-flink")
 
@@ -100,13 +104,17 @@ class Flink:
         counts = self.tables.execute_sql(f"SELECT COUNT(*) FROM ({QUERIES[query]})").collect()
         return 0, str([row[0] for row in counts][-1])
 
-    def time(self, query: str) -> tuple[float, str]:
+    def cost(self, sql: str) -> float:
         """The JVM's processor time, from when the job has been planned and submitted."""
         sink = self.api.TableDescriptor.for_connector("blackhole").build()
-        job: Any = self.tables.sql_query(QUERIES[query]).execute_insert(sink)
+        job: Any = self.tables.sql_query(sql).execute_insert(sink)
         before = self.cpu_seconds()
         job.wait()
-        return self.cpu_seconds() - before, ""
+        return self.cpu_seconds() - before
+
+    def time(self, query: str) -> tuple[float, str]:
+        """Without what any job costs to start and stop."""
+        return max(self.cost(QUERIES[query]) - self.cost("SELECT 1"), 0.01), ""
 
 
 def main() -> None:

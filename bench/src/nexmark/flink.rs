@@ -37,10 +37,10 @@ pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
     print_heading("Flink");
     let mut rates = Vec::new();
     for query in &QUERIES {
-        // This also warms the JVM up.
         let rows = check(query, &schema, &slices, &mut judge).context(query.name)?;
         let (_, counted) = flink.ask(json!(["count", query.name]))?;
         ensure!(counted.parse() == Ok(rows), "{}: Flink has {counted} of {rows} rows", query.name);
+        let _warming_up = flink.ask(json!(["time", query.name]))?;
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..runs {
             let both =
