@@ -114,6 +114,12 @@ impl Remote {
         Ok(self.answer(self.admin().remove_producers(request).await)?.names)
     }
 
+    /// Whether an admin's calls are not denied. Any other failure is left for the next call to name.
+    pub(crate) async fn is_admin(&self) -> bool {
+        let answer = self.admin().list_tokens(v1::ListTokensRequest {}).await;
+        !answer.is_err_and(|status| status.code() == Code::PermissionDenied)
+    }
+
     pub(crate) async fn export_catalog(&self) -> Result<Vec<u8>> {
         Ok(self.answer(self.admin().export_catalog(v1::ExportCatalogRequest {}).await)?.file)
     }

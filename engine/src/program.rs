@@ -287,7 +287,10 @@ impl Program {
     /// The operators, one to a line, each above its inputs. One that feeds several is numbered, and
     /// drawn once. Projections that only drop or move columns are left out.
     pub fn explain(&self) -> String {
-        self.annotated(&[])
+        let text = self.annotated(&[]);
+        // A plain selection is served without its graph, in the order of arrival.
+        let plain = text.strip_prefix("Reorder by event time\n").filter(|_| self.select.is_some());
+        plain.unwrap_or(&text).to_owned()
     }
 
     /// The same, with each step's note, if it has one, at the end of its line.

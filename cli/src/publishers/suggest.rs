@@ -72,6 +72,7 @@ impl Suggest {
     pub(super) async fn run(self, remote: &Remote) -> Result<Done> {
         let bound = |it: Option<u32>| it.map_or(usize::MAX, |it| it as usize);
         let bounds = Bounds { fan_in: bound(self.max_fan_in), fan_out: bound(self.max_fan_out) };
+        ensure!(remote.is_admin().await, "only an admin's token is shown every consumer");
         let earlier = Sample::take(remote).await?;
         let hosts = self.hosts(&earlier)?;
         tokio::time::sleep(self.over).await;
@@ -87,7 +88,7 @@ impl Suggest {
         let taken = later.grid.publishers.iter().map(|it| it.name.clone());
         let advice = advise(tables, bounds, &hosts, taken.collect());
         match self.format {
-            Document::Text => print(report::text(&advice))?,
+            Document::Text => print(report::text(&advice)?)?,
             Document::Json => print(format_args!("{}\n", report::json(&advice)))?,
         }
         if self.apply {
@@ -159,8 +160,8 @@ fn conclude(Advice { proposals, then, .. }: &Advice, bounds: Bounds) -> Done {
     let mut done = Done::Fully;
     if then.fan_in.legs > bounds.fan_in {
         note(format_args!(
-            "{} would still read {} publishers: only those whose views give a key column different \
-             values can be parted",
+            "{} would still read {} publishers: no way was found to part them, which takes views \
+             that pin a key column to different values",
             then.fan_in.name, then.fan_in.legs
         ));
         done = Done::InPart;

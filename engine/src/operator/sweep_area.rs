@@ -104,7 +104,7 @@ impl Bucket {
                     if is_first { 0 } else { rows.binary_search_by(|it| it.0.cmp(place)).ok()? };
                 let left = take_one(&mut rows[index].1);
                 (left.copies == 0).then(|| rows.remove(index));
-                if rows.len() < rows.capacity() / 8 {
+                if rows.len() < rows.capacity() / 4 {
                     rows.shrink_to(2 * rows.len());
                 }
                 Some(left)

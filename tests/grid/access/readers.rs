@@ -138,6 +138,7 @@ fn nothing_that_describes_the_grid_tells_of_the_other_site() {
         admin.subscribe("SELECT * FROM cpu WHERE site = 'a' AND host <> 'secret1'", "now");
     let _own = reader.subscribe("SELECT * FROM cpu", "now");
     admin.run(&["republisher", "remove", "all"]);
+    assert!(reader.fails(&["republisher", "suggest", "--max-fan-in", "2"]).contains("an admin's"));
 
     let commands: &[&[&str]] = &[
         &["topology", "--counters", "--format", "json"],

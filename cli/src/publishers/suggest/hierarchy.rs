@@ -127,14 +127,15 @@ impl Hierarchy {
         }
     }
 
-    /// The views worth a try, the widest first: one of everything, those that gather the producers, and
-    /// those that part the consumers.
+    /// The views worth a try, the widest first: one of everything, those that part the consumers, and
+    /// those that gather the producers.
     fn candidates(&self, bounds: Bounds) -> Vec<(Expr, Condition)> {
         let of = |kind| self.members.values().filter(move |it| it.kind == kind);
         let tiles = |kind, bound| {
             tiles(&Vec::from_iter(of(kind).map(|it| &it.condition)), &self.table, bound)
         };
         let views = [
+            self.relief(bounds.fan_in),
             tiles(Kind::Producer, bounds.fan_in),
             tiles(Kind::Consumer, bounds.fan_out),
             vec![Expr::Literal(true.into())],
@@ -148,6 +149,18 @@ impl Hierarchy {
             is_new.then_some((view, condition))
         });
         fresh.collect()
+    }
+
+    /// Tiles within each republisher that reads too many. It can read none that reaches outside its view.
+    fn relief(&self, fan_in: usize) -> Vec<Expr> {
+        let republishers = self.members.iter().filter(|(_, it)| it.kind == Kind::Republisher);
+        let crowded = republishers.filter(|&(&id, _)| self.sources(id).count() > fan_in);
+        let views = crowded.flat_map(|(_, Member { condition, .. })| {
+            let below = Vec::from_iter(self.under(condition).map(|it| &it.condition));
+            let tiles = tiles(&below, &self.table, fan_in).into_iter();
+            tiles.map(|tile| Expr::And(vec![condition.to_expr(&self.table), tile]))
+        });
+        views.collect()
     }
 
     /// Drops candidates for as long as that makes nothing worse. Returns the excess that is left.

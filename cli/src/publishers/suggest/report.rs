@@ -1,5 +1,6 @@
 //! Suggestions and their effect, for people and for scripts.
 
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use streamgrid_model::sql::{quoted, quoted_text};
 
@@ -7,7 +8,10 @@ use super::{Advice, Proposal, load::Load};
 use crate::output::printable;
 
 /// A script for `streamgrid sql`, with the effect in comments.
-pub(super) fn text(Advice { proposals, now, then }: &Advice) -> String {
+pub(super) fn text(Advice { proposals, now, then }: &Advice) -> Result<String> {
+    if let Some(Proposal { sql, .. }) = proposals.iter().find(|it| printable(&it.sql) != it.sql) {
+        bail!("{} has a character that cannot be printed; give --format json", printable(sql));
+    }
     let statements = proposals.iter().map(|Proposal { name, node, sql, rate }| {
         let (name, node) = (quoted(name), quoted_text(node));
         format!("CREATE REPUBLISHER {name} WITH (node = {node}) AS {sql};  -- {rate:.0} rows/s")
@@ -18,7 +22,7 @@ pub(super) fn text(Advice { proposals, now, then }: &Advice) -> String {
         line(label, &format!("{now:.0}"), &format!("{then:.0}"))
     });
     let lines = statements.chain([line("", "now", "predicted")]).chain(effects);
-    lines.map(|line| printable(&line).into_owned() + "\n").collect()
+    Ok(lines.map(|line| printable(&line).into_owned() + "\n").collect())
 }
 
 pub(super) fn json(Advice { proposals, now, then }: &Advice) -> Value {

@@ -101,7 +101,15 @@ impl Store {
     }
 
     pub(super) fn cut(&mut self, side: &Side, cut: &Cut) {
-        self.deferred.release(|_, _| true, |changes, row| self.entered.enter(side, changes, row));
+        let mut key = Vec::new();
+        let enter = |changes: &Changes, due: Due| {
+            key.clear();
+            row::put_key(&mut key, &changes.batch, &side.keys, due.0);
+            if cut.keeps(&key) {
+                self.entered.enter(side, changes, due);
+            }
+        };
+        self.deferred.release(|_, _| true, enter);
         let Entered { area, agenda, agenda_bytes, .. } = &mut self.entered;
         area.retain(|key| cut.keeps(key));
         agenda.retain(|_, elements| {

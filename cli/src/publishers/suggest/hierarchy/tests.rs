@@ -77,6 +77,13 @@ fn a_republisher_that_is_there_is_built_on() {
 }
 
 #[test]
+fn a_republisher_whose_view_cuts_across_the_tiles_is_relieved() {
+    let there = vec![member(Kind::Republisher, "a", "host IN (1, 3, 5) AND load > 0")];
+    let (lines, load) = improved(&[producers(&[("a", 6)]), there], 2, NO_BOUND);
+    assert_eq!((lines.len(), load.fan_in.legs), (1, 2));
+}
+
+#[test]
 fn consumers_of_different_keys_are_parted() {
     let desks = (0..9).flat_map(|host| consumers(1, &format!("host = {host}")));
     let grid = [vec![member(Kind::Producer, "a", "TRUE")], desks.collect()];
