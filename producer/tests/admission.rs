@@ -78,7 +78,7 @@ fn each_bad_row_is_rejected_under_its_own_index() {
             "2 site: 'b' is outside the producer's view, site = 'a'",
             "3 -: expected 4 values, found 1",
             "4 host: a key cannot be NULL",
-            "5 -: the row holds 1048577 bytes of text; the limit is 1 MiB",
+            "5 -: the row holds 1048577 bytes of text or samples; the limit is 1 MiB",
         ]
     );
 }
