@@ -20,7 +20,7 @@
 //!
 //! let mut rows = BatchBuilder::new([DataType::Double, DataType::Timestamp]);
 //! for v in [1.0, 2.0, 6.0] {
-//!     rows.push([v.into(), Timestamp::from_nanos(0).into()]).unwrap();
+//!     rows.push([Value::Double(v), Timestamp::from_nanos(0).into()]).unwrap();
 //! }
 //! let mut summariser = Summariser::new(program.summary().unwrap());
 //! summariser.add(&rows.finish())?;
