@@ -31,6 +31,7 @@ mod tables;
 mod tests;
 mod tokens;
 mod update;
+mod wording;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},

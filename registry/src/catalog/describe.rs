@@ -1,13 +1,17 @@
 //! Plans and the topology, for people.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use streamgrid_access::{Caller, Sight};
 use streamgrid_model::{Condition, Expr, Table, sql::View};
 use streamgrid_proto::{peer, v1};
 use uuid::Uuid;
 
-use super::{Catalog, Republisher, republishers::Stage};
+use super::{
+    Catalog, Republisher,
+    republishers::Stage,
+    wording::{Leg, Legs, Topology, Wordings},
+};
 use crate::{
     Outline,
     error::Error,
@@ -23,7 +27,7 @@ impl Catalog {
         Ok(v1::ExplainResponse { scans: scans.collect(), ..explanation })
     }
 
-    fn plan_scan(&self, table: &Table, filter: &Expr, fence: Option<&View>) -> v1::Scan {
+    fn plan_scan(&self, table: &Arc<Table>, filter: &Expr, fence: Option<&View>) -> v1::Scan {
         let condition = Condition::covering(filter, table);
         let plan = self.planners[&table.id].plan_afresh(Role::Consumer, &condition);
         let class = |members: &Vec<Uuid>| {
@@ -34,12 +38,12 @@ impl Catalog {
         v1::Scan {
             table: table.name.clone(),
             classes: plan.classes.iter().map(class).collect(),
-            sources: self.sources(&plan, filter, table, fence, None),
+            sources: Wordings::default().sources(self.legs(&plan, filter, table, fence, None)),
         }
     }
 
     /// What the caller may see, with the counters of the nodes that have answered `poll`, if there is one.
-    pub(crate) fn topology(&self, poll: Option<u64>, caller: &Caller) -> v1::GetTopologyResponse {
+    pub(crate) fn topology(&self, poll: Option<u64>, caller: &Caller) -> Topology {
         let sight = Sight::new(caller, &self.schema);
         let is_fresh = |answer: &&peer::Poll| poll.is_some_and(|poll| answer.id >= poll);
         let answers = self.sessions().map(|session| &session.poll).filter(is_fresh);
@@ -60,11 +64,9 @@ impl Catalog {
             Some(v1::Counters { lag, ..tally(id)?.counters? })
         };
         let health = |id: &Uuid| tally(id)?.health.clone();
-        let sources = |id: &Uuid, filter, table: Uuid| {
-            let planned = self.planners[&table].plan(*id).zip(self.schema.get(table));
-            planned.map_or_else(Vec::new, |(plan, table)| {
-                self.sources(plan, filter, table, sight.fence(table.id), tally(id))
-            })
+        let legs = |id: &Uuid, filter, table: Uuid| {
+            let (plan, table) = self.planners[&table].plan(*id).zip(self.schema.get(table))?;
+            Some(self.legs(plan, filter, table, sight.fence(table.id), tally(id)))
         };
         let publisher = |id,
                          name: &str,
@@ -88,7 +90,7 @@ impl Catalog {
             let (name, node) = (&producer.identity.name, self.home_of(producer));
             let (table, state) = (producer.table, v1::PublisherState::Serving);
             let whole = || publisher(id, name, table, &producer.view, node, state);
-            sight.publisher(table, &producer.identity.view, whole)
+            Some((sight.publisher(table, &producer.identity.view, whole)?, None))
         });
         let republishers = self.republishers.iter().filter_map(|(id, republisher)| {
             let state = match republisher.stage {
@@ -97,27 +99,31 @@ impl Catalog {
                 Stage::Stopping { .. } => v1::PublisherState::Stopping,
             };
             let Republisher { name, table, view, sql, node, .. } = republisher;
-            sight.publisher(*table, &view.condition, || v1::Publisher {
+            let shown = sight.publisher(*table, &view.condition, || v1::Publisher {
                 kind: v1::PublisherKind::Republisher.into(),
-                sources: sources(id, &view.expr, *table),
                 ..publisher(id, name, *table, sql, node, state)
-            })
+            })?;
+            let legs = if shown.veiled { None } else { legs(id, &view.expr, *table) };
+            Some((shown, legs))
         });
         let mut publishers = Vec::from_iter(producers.chain(republishers));
-        publishers.sort_by(|a, b| (&a.name, &a.table).cmp(&(&b.name, &b.table)));
+        publishers.sort_by(|(a, _), (b, _)| (&a.name, &a.table).cmp(&(&b.name, &b.table)));
+        let (publishers, mut plans): (Vec<_>, Vec<_>) = publishers.into_iter().unzip();
 
         let consumers =
             self.consumers.iter().filter(|(_, it)| sight.shows_consumer(it.table, &it.owner));
-        let mut consumers = Vec::from_iter(consumers.map(|(id, consumer)| v1::Consumer {
+        let mut consumers = Vec::from_iter(consumers);
+        consumers.sort_by_key(|&(_, consumer)| &consumer.name);
+        plans.extend(consumers.iter().map(|&(id, it)| legs(id, &it.filter, it.table)));
+        let consumers = Vec::from_iter(consumers.into_iter().map(|(id, consumer)| v1::Consumer {
             name: consumer.name.clone(),
             table: self.table_name(consumer.table),
             r#where: consumer.sql.clone(),
             node: consumer.node.clone(),
-            sources: sources(id, &consumer.filter, consumer.table),
+            sources: Vec::new(),
             counters: counters(id),
             health: health(id),
         }));
-        consumers.sort_by(|a, b| a.name.cmp(&b.name));
 
         let nodes = self.nodes.iter().map(|(name, node)| v1::Node {
             name: name.clone(),
@@ -130,35 +136,31 @@ impl Catalog {
                 .find(is_fresh)
                 .and_then(|answer| answer.health.clone()),
         });
-        sight.finish(v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers })
+        let grid = v1::GetTopologyResponse { nodes: nodes.collect(), publishers, consumers };
+        Topology { grid: sight.finish(grid), plans }
     }
 
-    /// A plan's legs: republishers first, each kind by name.
-    fn sources(
+    fn legs(
         &self,
         plan: &Plan,
         filter: &Expr,
-        table: &Table,
+        table: &Arc<Table>,
         fence: Option<&View>,
         tally: Option<&peer::Tally>,
-    ) -> Vec<v1::Source> {
+    ) -> Legs {
         let rows: HashMap<_, _> = tally
             .iter()
             .flat_map(|tally| &tally.sources)
             .map(|source| (&*source.source, source.rows))
             .collect();
-        let mut sources = Vec::from_iter(plan.legs().map(|leg| {
-            let clipped = fence.map(|fence| leg.channels.clipped(&fence.condition, table));
-            let channels = clipped.as_ref().unwrap_or(&leg.channels);
-            let source = v1::Source {
-                name: self.publisher_name(leg.source),
-                r#where: channels.to_expr(filter, table).sql(table).to_string(),
-                rows: rows.get(leg.source.as_bytes().as_slice()).copied().unwrap_or(0),
-            };
-            (self.producers.contains_key(&leg.source), source)
-        }));
-        sources.sort_by(|(a_kind, a), (b_kind, b)| (a_kind, &a.name).cmp(&(b_kind, &b.name)));
-        sources.into_iter().map(|(_, source)| source).collect()
+        let legs = plan.legs().map(|leg| Leg {
+            source: self.publisher_name(leg.source),
+            is_producer: plan.producers.contains_key(&leg.source),
+            channels: leg.channels.clone(),
+            rows: rows.get(leg.source.as_bytes().as_slice()).copied().unwrap_or(0),
+        });
+        let fence = fence.map(|it| it.condition.clone());
+        Legs { table: table.clone(), filter: filter.clone(), fence, legs: legs.collect() }
     }
 
     pub(super) fn table_name(&self, id: Uuid) -> String {

@@ -10,7 +10,7 @@ use streamgrid_proto::{
     peer::stream_status::State,
     v1::{admin_service_server::AdminService, *},
 };
-use streamgrid_stream::new_id;
+use streamgrid_stream::{blocking, new_id};
 use tonic::{Code, Request, Response, Status};
 use uuid::Uuid;
 
@@ -182,7 +182,8 @@ impl AdminService for Registry {
         if let Some(poll) = poll {
             self.wait_for(POLLING, |catalog| catalog.has_answers(poll).then_some(())).await;
         }
-        Ok(Response::new(self.led_catalog()?.topology(poll, &caller)))
+        let topology = self.led_catalog()?.topology(poll, &caller);
+        Ok(Response::new(blocking(|| topology.word())))
     }
 
     async fn add_republisher(

@@ -60,7 +60,7 @@ impl Registry {
     }
 
     fn count_producers(&self) -> usize {
-        self.catalog.lock().topology(None, &Caller::UNCHECKED).publishers.len()
+        self.catalog.lock().topology(None, &Caller::UNCHECKED).word().publishers.len()
     }
 }
 

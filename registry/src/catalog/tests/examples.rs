@@ -9,14 +9,14 @@ use crate::{LEASE, limits::Limits};
 
 impl Grid {
     fn place(&self, name: &str) -> (String, PublisherState) {
-        let publishers = self.catalog.topology(None, &Caller::UNCHECKED).publishers;
+        let publishers = self.catalog.topology(None, &Caller::UNCHECKED).word().publishers;
         let found = publishers.iter().find(|publisher| publisher.name == name).unwrap();
         (found.node.clone(), found.state())
     }
 
     /// Those of the first consumer.
     fn sources(&self) -> Vec<String> {
-        let consumer = self.catalog.topology(None, &Caller::UNCHECKED).consumers.remove(0);
+        let consumer = self.catalog.topology(None, &Caller::UNCHECKED).word().consumers.remove(0);
         consumer.sources.into_iter().map(|source| source.name).collect()
     }
 }
@@ -25,6 +25,23 @@ impl Grid {
 pub(super) fn assert_refused<T>(outcome: Result<T, Error>, code: Code, part: &str) {
     let status = Status::from(outcome.err().unwrap());
     assert!(status.code() == code && status.message().contains(part), "{status}");
+}
+
+#[test]
+fn legs_to_the_same_channels_are_worded_with_their_own_filters() {
+    let mut grid = Grid::with(&["a"]);
+    grid.produce("a", "p", "site = 0").unwrap();
+    for filter in ["n > 1", "n > 2", "n > 1"] {
+        grid.consume("a", filter).unwrap();
+    }
+    let topology = grid.catalog.topology(None, &Caller::UNCHECKED);
+    // The words need no catalog.
+    drop(grid);
+    let consumers = topology.word().consumers;
+    assert_eq!(consumers.len(), 3);
+    for consumer in consumers {
+        assert!(consumer.sources[0].r#where.contains(&consumer.r#where), "{consumer:?}");
+    }
 }
 
 #[test]
@@ -160,7 +177,7 @@ fn an_altered_table_keeps_its_plans_and_a_dropped_one_is_named() {
     grid.sql("DROP TABLE t").unwrap();
     grid.restart();
     assert_eq!(grid.attach("a").unwrap().directory.unwrap().dropped, [id.as_bytes()]);
-    assert_eq!(grid.catalog.topology(None, &Caller::UNCHECKED).publishers, []);
+    assert_eq!(grid.catalog.topology(None, &Caller::UNCHECKED).word().publishers, []);
 }
 
 #[test]
@@ -211,7 +228,10 @@ fn a_subscribers_lag_is_summed_over_its_sources() {
     grid.report("a", Some(peer::Poll { id, tallies, lags: lags(&[1]), health: None }));
     grid.report("b", Some(peer::Poll { id, lags: lags(&[20, 300]), ..Default::default() }));
     assert_eq!(
-        grid.catalog.topology(Some(id), &Caller::UNCHECKED).consumers[0].counters.unwrap().lag,
+        grid.catalog.topology(Some(id), &Caller::UNCHECKED).word().consumers[0]
+            .counters
+            .unwrap()
+            .lag,
         321
     );
 }

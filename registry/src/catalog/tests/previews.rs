@@ -9,7 +9,7 @@ use super::*;
 /// The condition of every leg, by subscriber and source.
 fn legs(grid: &Grid) -> BTreeMap<(String, String), String> {
     let v1::GetTopologyResponse { publishers, consumers, .. } =
-        grid.catalog.topology(None, &Caller::UNCHECKED);
+        grid.catalog.topology(None, &Caller::UNCHECKED).word();
     let readers = publishers.into_iter().map(|it| (it.name, it.sources));
     let readers = readers.chain(consumers.into_iter().map(|it| (it.name, it.sources)));
     let legs = readers.flat_map(|(reader, sources)| {

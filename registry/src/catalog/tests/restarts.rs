@@ -66,7 +66,7 @@ fn a_restart_after_any_history_moves_no_plan_and_writes_nothing() {
         let state = |grid: &Grid| {
             let Catalog { schema, dropped, departures, nodes, .. } = &grid.catalog;
             (
-                grid.catalog.topology(None, &Caller::UNCHECKED),
+                grid.catalog.topology(None, &Caller::UNCHECKED).word(),
                 (Vec::from_iter(schema.iter().cloned()), dropped.clone(), departures.since(0)),
                 NODES.map(|node| grid.catalog.streams_on(node)),
                 Vec::from_iter(nodes.values().map(|node| (node.start.clone(), node.bytes))),
