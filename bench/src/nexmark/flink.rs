@@ -2,7 +2,7 @@
 //!
 //! Flink has no way to be handed events in memory from here, so both sides read the same CSV files.
 
-use std::{fs, path::Path, time::Instant};
+use std::{fs::File, io::Read, path::Path, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -18,6 +18,8 @@ use super::{
     seconds,
 };
 use crate::{process::scratch, report::conclude, standing::Standing};
+
+const CHUNK_BYTES: u64 = 1 << 18;
 
 pub(crate) fn run(events: u64, runs: u32, json: bool) -> Result<()> {
     let (schema, directory) = (events::schema()?, scratch()?);
@@ -61,17 +63,18 @@ fn reading(query: &Query, schema: &Schema, directory: &Path) -> Result<f64> {
     let (standing, start) = (Standing::new(query.sql, schema)?, Instant::now());
     let sources = standing.program().sources();
     for table in schema.iter().filter(|&table| sources.iter().any(|it| it.table == *table)) {
-        read(table, &fs::read(directory.join(&table.name))?)?;
+        read(table, File::open(directory.join(&table.name))?)?;
     }
     Ok(start.elapsed().as_secs_f64())
 }
 
-fn read(table: &Table, csv: &[u8]) -> Result<()> {
+fn read(table: &Table, mut csv: File) -> Result<()> {
     let mut reader = Reader::new(Format::Csv, table, &Condition::always());
-    let (mut header, mut batch) = (Vec::new(), BatchBuilder::new(table.types()));
-    Writer::new(Format::Csv, &table.columns).header(&mut header)?;
-    for chunk in [&header[..]].into_iter().chain(csv.chunks(1 << 20)) {
-        reader.feed(chunk);
+    let (mut chunk, mut batch) = (Vec::new(), BatchBuilder::new(table.types()));
+    Writer::new(Format::Csv, &table.columns).header(&mut chunk)?;
+    while csv.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
+        reader.feed(&chunk);
+        chunk.clear();
         while let Some(row) = reader.next_row()? {
             let row = row.map_err(|rejection| anyhow::anyhow!("{rejection}"))?;
             batch.push(&row.values).map_err(|(_, mismatch)| mismatch)?;

@@ -45,13 +45,12 @@ impl Cells {
 
     /// Splits a record. After [`Split::Open`], it carries on where it stopped.
     pub(super) fn split(&mut self, record: &[u8], separator: u8) -> Split {
-        let find = |from: usize, wanted: &dyn Fn(u8) -> bool| {
-            record[from..].iter().position(|&byte| wanted(byte)).map_or(record.len(), |n| from + n)
-        };
+        let after_spaces =
+            |from: usize| from + record[from..].iter().take_while(|&&byte| byte == b' ').count();
         let mut at = 0;
         loop {
             if self.open.is_none() {
-                let first = find(at, &|byte| byte != b' ');
+                let first = after_spaces(at);
                 self.open = (record.get(first) == Some(&b'"')).then_some(first + 1..first + 1);
             }
             let end = if let Some(so_far) = self.open.take() {
@@ -59,14 +58,14 @@ impl Cells {
                     self.open = Some(so_far.start..record.len());
                     return Split::Open;
                 };
-                let end = find(quote + 1, &|byte| byte != b' ');
+                let end = after_spaces(quote + 1);
                 if record.get(end).is_some_and(|&byte| byte != separator) {
                     return Split::Stray;
                 }
                 self.cells.push(Cell { span: so_far.start..quote, quoted: true });
                 end
             } else {
-                let end = find(at, &|byte| byte == separator);
+                let end = memchr::memchr(separator, &record[at..]).map_or(record.len(), |n| at + n);
                 self.cells.push(Cell { span: at..end, quoted: false });
                 end
             };

@@ -68,6 +68,8 @@ impl Spelling {
     pub(super) fn cell(&self, data_type: DataType, text: &str) -> Result<Value<'static>, String> {
         let expected = |advice: String| scalar::expected(data_type, text, &advice);
         match data_type {
+            // Plain digits have one reading, and show no habit.
+            DataType::BigInt if let Ok(n) = text.parse() => Ok(Value::BigInt(n)),
             DataType::BigInt | DataType::Double => {
                 let plain = self.number(data_type, text).map_err(expected)?;
                 scalar::read(data_type, &plain).map_err(|advice| expected(advice.to_owned()))
