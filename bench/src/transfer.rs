@@ -111,18 +111,14 @@ impl<'a> Probe<'a> {
 
     /// Checks that a row is this one, in every field.
     pub(crate) fn check_row(&self, row: Row<'_>) -> Result<()> {
-        let is_text =
-            |column, wanted| matches!(row.get(column), Some(Value::Text(it)) if it == wanted);
-        let is_integer =
-            |column, wanted| matches!(row.get(column), Some(Value::BigInt(it)) if it == wanted);
         let is_same = row.values().len() == 7
-            && is_text(0, self.from)
-            && is_text(1, self.to)
-            && is_text(2, self.tool)
-            && is_integer(3, self.psize)
-            && matches!(row.get(4), Some(Value::Double(it)) if it == self.latency)
-            && is_integer(5, self.n)
-            && matches!(row.get(6), Some(Value::Timestamp(it)) if it.as_nanos() == self.ts);
+            && row.text(0) == Some(self.from)
+            && row.text(1) == Some(self.to)
+            && row.text(2) == Some(self.tool)
+            && row.bigint(3) == Some(self.psize)
+            && row.double(4) == Some(self.latency)
+            && row.bigint(5) == Some(self.n)
+            && row.timestamp(6) == Some(Timestamp::from_nanos(self.ts));
         ensure!(is_same, "expected {self:?}, received {row:?}");
         Ok(())
     }

@@ -3,12 +3,12 @@
 use std::{fmt, sync::Arc};
 
 use streamgrid_model::{
-    Batch, BatchBuilder,
+    Batch, BatchBuilder, Values,
     wire::{Malformed, decode_row},
 };
 use streamgrid_proto::v1;
 
-use crate::{Error, Field, Value};
+use crate::{Error, Field, Timestamp, Value};
 
 const MISFIT: Malformed = Malformed("rows do not fit the columns that were announced");
 
@@ -79,6 +79,42 @@ impl<'a> Row<'a> {
         Some(self.rows.batch.columns().get(column)?.get(self.index))
     }
 
+    /// The `TEXT` in the column with this index. There is none if it is NULL, or if there is no such column
+    /// of that type. This costs less than [`get`](Self::get).
+    #[inline]
+    pub fn text(self, column: usize) -> Option<&'a str> {
+        let Values::Text(dictionary, codes) = self.present(column)? else { return None };
+        Some(dictionary.get(codes[self.index]))
+    }
+
+    /// The same for a `BIGINT`.
+    #[inline]
+    pub fn bigint(self, column: usize) -> Option<i64> {
+        let Values::BigInt(values) = self.present(column)? else { return None };
+        Some(values[self.index])
+    }
+
+    /// The same for a `DOUBLE`.
+    #[inline]
+    pub fn double(self, column: usize) -> Option<f64> {
+        let Values::Double(values) = self.present(column)? else { return None };
+        Some(values[self.index])
+    }
+
+    /// The same for a `BOOLEAN`.
+    #[inline]
+    pub fn boolean(self, column: usize) -> Option<bool> {
+        let Values::Boolean(values) = self.present(column)? else { return None };
+        Some(values[self.index])
+    }
+
+    /// The same for a `TIMESTAMP`.
+    #[inline]
+    pub fn timestamp(self, column: usize) -> Option<Timestamp> {
+        let Values::Timestamp(values) = self.present(column)? else { return None };
+        Some(Timestamp::from_nanos(values[self.index]))
+    }
+
     /// The value in the column with exactly this name, if there is such a column.
     pub fn named(self, column: &str) -> Option<Value<'a>> {
         self.get(self.rows.columns.iter().position(|field| field.name == column)?)
@@ -88,6 +124,13 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn values(self) -> impl ExactSizeIterator<Item = Value<'a>> {
         self.rows.batch.row(self.index)
+    }
+
+    /// The values of a column in which this row is not NULL.
+    #[inline]
+    fn present(self, column: usize) -> Option<&'a Values> {
+        let column = self.rows.batch.columns().get(column)?;
+        (!column.is_null(self.index)).then(|| column.values())
     }
 }
 
@@ -106,4 +149,31 @@ impl fmt::Debug for Row<'_> {
 
 pub(crate) fn decode_fields(fields: &[v1::Field]) -> Result<Arc<[Field]>, Error> {
     fields.iter().map(Field::try_from).collect::<Result<_, _>>().map_err(Error::malformed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_typed_read_gives_only_a_value_of_that_type() {
+        let time = Timestamp::from_nanos(7);
+        let values = [Value::from("a"), 1.into(), 0.5.into(), true.into(), time.into()];
+        let types = values.each_ref().map(|value| value.data_type().unwrap());
+        let mut batch = BatchBuilder::new(types);
+        batch.push(&values).and(batch.push([const { Value::Null }; 5])).unwrap();
+        let rows =
+            Rows { columns: types.map(|it| Field::new("c", it)).into(), batch: batch.finish() };
+        for (row, column) in rows.iter().flat_map(|row| (0..6).map(move |column| (row, column))) {
+            let typed = [
+                row.text(column).map(Value::from),
+                row.bigint(column).map(Value::from),
+                row.double(column).map(Value::from),
+                row.boolean(column).map(Value::from),
+                row.timestamp(column).map(Value::from),
+            ];
+            let expected = row.get(column).filter(|value| *value != Value::Null);
+            assert!(typed.into_iter().flatten().eq(expected), "column {column} of {row:?}");
+        }
+    }
 }

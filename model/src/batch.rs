@@ -22,6 +22,7 @@ impl Batch {
     }
 
     /// The number of rows.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -32,6 +33,7 @@ impl Batch {
     }
 
     /// The columns.
+    #[inline]
     pub fn columns(&self) -> &[Arc<Column>] {
         &self.columns
     }

@@ -52,6 +52,7 @@ impl Column {
     }
 
     /// The values. Those of NULL rows mean nothing.
+    #[inline]
     pub fn values(&self) -> &Values {
         &self.values
     }

@@ -18,11 +18,13 @@ pub struct Timestamp(i64);
 
 impl Timestamp {
     /// The instant `nanos` after the epoch.
+    #[inline]
     pub const fn from_nanos(nanos: i64) -> Self {
         Self(nanos)
     }
 
     /// Nanoseconds since the epoch.
+    #[inline]
     pub const fn as_nanos(self) -> i64 {
         self.0
     }

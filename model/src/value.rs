@@ -113,6 +113,7 @@ impl fmt::Display for Value<'_> {
 macro_rules! value_from {
     ($($source:ty => $variant:ident),* $(,)?) => {$(
         impl<'a> From<$source> for Value<'a> {
+            #[inline]
             fn from(value: $source) -> Self {
                 Self::$variant(value.into())
             }

@@ -1,6 +1,6 @@
 //! The distinct texts of a column.
 
-use std::{hash::BuildHasher, ops::Range};
+use std::{hash::BuildHasher, iter::once, ops::Range};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -12,7 +12,8 @@ pub(super) const UNMAPPED: u32 = u32::MAX;
 #[derive(Clone, Debug, Default)]
 pub struct Dictionary {
     text: String,
-    ends: Vec<usize>,
+    /// Where each entry starts, and where the last one ends. Empty while there is none.
+    bounds: Vec<usize>,
 }
 
 impl Dictionary {
@@ -23,8 +24,8 @@ impl Dictionary {
             end = end.checked_add(length as usize)?;
             text.is_char_boundary(end).then_some(end)
         });
-        let ends = ends.collect::<Option<_>>()?;
-        (end == text.len()).then_some(Self { text, ends })
+        let bounds = once(Some(0)).chain(ends).collect::<Option<_>>()?;
+        (end == text.len()).then_some(Self { text, bounds })
     }
 
     /// All entries, end to end.
@@ -40,27 +41,29 @@ impl Dictionary {
 
     #[inline]
     fn range(&self, code: u32) -> Range<usize> {
-        let code = code as usize;
-        code.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[code]
+        self.bounds[code as usize]..self.bounds[code as usize + 1]
     }
 
     /// The entries, in the order of their codes.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
-        (0..self.ends.len() as u32).map(|code| self.get(code))
+        (0..self.len() as u32).map(|code| self.get(code))
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.ends.len()
+        self.bounds.len().saturating_sub(1)
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.text.len() + size_of_val(self.ends.as_slice())
+        self.text.len() + size_of::<usize>() * self.len()
     }
 
     pub(super) fn push(&mut self, entry: &str) -> u32 {
+        if self.bounds.is_empty() {
+            self.bounds.push(0);
+        }
         self.text.push_str(entry);
-        self.ends.push(self.text.len());
-        self.ends.len() as u32 - 1
+        self.bounds.push(self.text.len());
+        self.len() as u32 - 1
     }
 
     /// A dictionary of just the entries that `codes` use, which are rewritten to match it.
