@@ -40,6 +40,10 @@ use output::{ClosedPipe, note};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The threads that stand in for workers that wait for a disk. A burst of even the shortest waits starts
+/// as many as it may, and each then keeps about a megabyte of the allocator's.
+const SPARE_THREADS: usize = 32;
+
 /// How a command that did not fail went.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Done {
@@ -72,7 +76,7 @@ fn start(args: Args) -> Result<Done> {
     if server.is_none() && !matches!(args.command, Command::Demo(_)) {
         runtime.worker_threads(1);
     }
-    let runtime = runtime.enable_all().build()?;
+    let runtime = runtime.max_blocking_threads(SPARE_THREADS).enable_all().build()?;
     let result = runtime.block_on(run(args));
     // A read of stdin cannot be cancelled, so it must not be waited for.
     runtime.shutdown_background();

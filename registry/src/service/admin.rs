@@ -263,6 +263,8 @@ impl AdminService for Registry {
         request: Request<ExportCatalogRequest>,
     ) -> Answer<ExportCatalogResponse> {
         let (caller, _) = self.admit(request, Need::Admin)?;
+        // Calls wait here, and not for the store, where each would keep a thread.
+        let _turn = self.turn().await;
         let file = self.export()?;
         audit(&caller, "export catalog", "", "done");
         Ok(Response::new(ExportCatalogResponse { file }))
