@@ -44,10 +44,6 @@ use track::{Chunk, Content};
 /// learn exactly what it missed.
 const TOMBSTONE: Duration = Duration::from_mins(10);
 
-/// Beyond so many, the oldest are kept only briefly. The registry's departures then tell what was missed.
-const MANY_TOMBSTONES: usize = 1024;
-const BRIEF_TOMBSTONE: Duration = Duration::from_mins(1);
-
 /// How much of a log on disk is kept in memory too.
 const CACHE_BYTES: u64 = 16 << 20;
 
@@ -217,8 +213,8 @@ impl Log {
         while self.oldest_arrival().is_some_and(|arrival| arrival < horizon) {
             self.drop_oldest();
         }
-        let tracks = self.tracks.len();
-        while let Some(id) = self.pop_old_tombstone(now) {
+        let (horizon, tracks) = (now.saturating_sub(TOMBSTONE), self.tracks.len());
+        while let Some((_, id)) = self.tombstones.pop_front_if(|(since, _)| *since < horizon) {
             match self.tracks.get(&id).filter(|track| track.dormant || track.ended.is_some()) {
                 Some(track) if track.is_in_use() => self.tombstones.push_back((now, id)),
                 Some(track) => {
@@ -229,12 +225,6 @@ impl Log {
             }
         }
         self.tracks.len() < tracks
-    }
-
-    fn pop_old_tombstone(&mut self, now: Timestamp) -> Option<Uuid> {
-        let are_many = self.tombstones.len() > MANY_TOMBSTONES;
-        let horizon = now.saturating_sub(if are_many { BRIEF_TOMBSTONE } else { TOMBSTONE });
-        self.tombstones.pop_front_if(|(since, _)| *since < horizon).map(|(_, id)| id)
     }
 
     pub(crate) fn set_table(&mut self, table: Arc<Table>) {

@@ -277,29 +277,3 @@ fn broad_conditions_leave_the_index_to_the_narrow_ones() {
     assert_eq!(fixture.log.lock().group.slots().len(), 2);
     broad.iter_mut().chain([&mut narrow]).for_each(|follower| fixture.check(follower));
 }
-
-#[test]
-fn only_so_many_tombstones_are_kept_for_long() {
-    let Fixture { log, producers, .. } = Fixture::new("1 GiB");
-    let (mut log, ids) = (log.lock(), (2..).map(Uuid::from_u128).take(3 * MANY_TOMBSTONES));
-    for id in ids.clone() {
-        let Producer { name, view, node, born, .. } = &*producers[0];
-        let producer = Producer {
-            id,
-            name: name.clone(),
-            view: view.clone(),
-            node: node.clone(),
-            born: *born,
-        };
-        let end = Span::at(SpanKind::End, Position::ZERO);
-        log.append(&[(producer.into(), end)], &Arc::default(), NOW);
-    }
-    let mut kept_after = |time| {
-        log.expire(NOW.saturating_add(time));
-        Vec::from_iter(ids.clone().filter(|&id| log.has_track(id)))
-    };
-    let all = Vec::from_iter(ids.clone());
-    assert_eq!(kept_after(BRIEF_TOMBSTONE), all);
-    assert_eq!(kept_after(TOMBSTONE), all[2 * MANY_TOMBSTONES..]);
-    assert!(kept_after(2 * TOMBSTONE).is_empty());
-}

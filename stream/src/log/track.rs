@@ -175,6 +175,7 @@ impl Track {
         if self.extents.is_empty() && self.low < chunk.last {
             (self.low, self.horizon) = (chunk.last, Some(chunk.arrival));
         }
+        self.free_spare_room();
         Some(chunk.content)
     }
 
@@ -183,6 +184,17 @@ impl Track {
         while let Some(extent) = self.extents.pop_front_if(|extent| extent.segment < first) {
             (self.low, self.horizon) = (extent.last, Some(extent.arrival));
             self.counts.expired = self.counts.expired.saturating_add(extent.rows);
+        }
+        self.free_spare_room();
+    }
+
+    /// A quiet producer's track, and a tombstone, can long outlast the rows.
+    fn free_spare_room(&mut self) {
+        if self.chunks.is_empty() {
+            self.chunks.shrink_to_fit();
+        }
+        if self.extents.is_empty() {
+            self.extents.shrink_to_fit();
         }
     }
 
