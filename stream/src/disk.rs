@@ -57,6 +57,14 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     if may_use_threads() { tokio::task::block_in_place(work) } else { work() }
 }
 
+/// The same for a report that anyone may ask for at any time. Few are made at once, so that they cannot
+/// take all the threads.
+pub async fn reporting<T>(work: impl FnOnce() -> T) -> T {
+    static SEATS: Semaphore = Semaphore::const_new(4);
+    let _seat = SEATS.acquire().await;
+    blocking(work)
+}
+
 /// Does a step of reading history when its turn comes.
 pub(crate) async fn in_turn<T: Send + 'static>(step: impl FnOnce() -> T + Send + 'static) -> T {
     if may_use_threads() { READERS.run(step).await } else { step() }

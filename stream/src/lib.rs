@@ -35,7 +35,7 @@ mod writer;
 
 pub use ambient::{Ambient, new_id, now};
 pub use archive::{Flush, Recovery, Trust};
-pub use disk::blocking;
+pub use disk::{blocking, reporting};
 pub use excerpt::Excerpt;
 pub use file::{load_message, replace_file, save_message};
 pub use frame::{Commands, Frame, LinkError, Scan, Span, SpanKind, Start, Target};

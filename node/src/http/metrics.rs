@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use streamgrid_registry::Census;
-use streamgrid_stream::blocking;
+use streamgrid_stream::reporting;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::{
@@ -20,7 +20,7 @@ pub(super) async fn metrics(State(vitals): State<Arc<Vitals>>) -> Exposition {
     out.family("streamgrid_ready", "gauge", "1 if /readyz says so, else 0.")
         .add("", u8::from(vitals.check_ready().is_ok()));
     of_requests(&mut out, &vitals);
-    blocking(|| {
+    reporting(|| {
         of_process(&mut out);
         if let Some(host) = &vitals.host {
             of_node(&mut out, host);
@@ -33,7 +33,8 @@ pub(super) async fn metrics(State(vitals): State<Arc<Vitals>>) -> Exposition {
                 of_registry(&mut out, registry.census());
             }
         }
-    });
+    })
+    .await;
     out
 }
 

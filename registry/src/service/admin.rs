@@ -10,7 +10,7 @@ use streamgrid_proto::{
     peer::stream_status::State,
     v1::{admin_service_server::AdminService, *},
 };
-use streamgrid_stream::{blocking, new_id};
+use streamgrid_stream::{new_id, reporting};
 use tonic::{Code, Request, Response, Status};
 use uuid::Uuid;
 
@@ -182,8 +182,11 @@ impl AdminService for Registry {
         if let Some(poll) = poll {
             self.wait_for(POLLING, |catalog| catalog.has_answers(poll).then_some(())).await;
         }
-        let topology = self.led_catalog()?.topology(poll, &caller);
-        Ok(Response::new(blocking(|| topology.word())))
+        let report = reporting(|| {
+            let topology = self.led_catalog()?.topology(poll, &caller);
+            Ok(Response::new(topology.word()))
+        });
+        report.await
     }
 
     async fn add_republisher(
@@ -263,9 +266,7 @@ impl AdminService for Registry {
         request: Request<ExportCatalogRequest>,
     ) -> Answer<ExportCatalogResponse> {
         let (caller, _) = self.admit(request, Need::Admin)?;
-        // Calls wait here, and not for the store, where each would keep a thread.
-        let _turn = self.turn().await;
-        let file = self.export()?;
+        let file = reporting(|| self.export()).await?;
         audit(&caller, "export catalog", "", "done");
         Ok(Response::new(ExportCatalogResponse { file }))
     }
