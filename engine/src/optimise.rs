@@ -4,7 +4,7 @@ mod filters;
 mod prune;
 
 use streamgrid_model::{
-    Comparison, Expr,
+    Expr,
     plan::{Call, Operator, Plan, Query, SortKey},
     sql::{MAX_DEPTH, Select},
 };
@@ -74,17 +74,6 @@ pub(crate) fn conjuncts(condition: &Expr) -> Vec<Expr> {
 
 pub(crate) fn all_of(conjuncts: Vec<Expr>) -> Expr {
     Expr::And(conjuncts).map_operands(&mut Expr::clone)
-}
-
-/// The comparison with its operands swapped.
-pub(crate) fn mirrored(op: Comparison) -> Comparison {
-    match op {
-        Comparison::Lt => Comparison::Gt,
-        Comparison::LtEq => Comparison::GtEq,
-        Comparison::Gt => Comparison::Lt,
-        Comparison::GtEq => Comparison::LtEq,
-        Comparison::Eq | Comparison::NotEq => op,
-    }
 }
 
 /// The columns that a call reads.

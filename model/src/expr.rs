@@ -110,6 +110,19 @@ pub enum Comparison {
     GtEq,
 }
 
+impl Comparison {
+    /// The one that says the same with the operands swapped.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Eq | Self::NotEq => self,
+            Self::Lt => Self::Gt,
+            Self::LtEq => Self::GtEq,
+            Self::Gt => Self::Lt,
+            Self::GtEq => Self::LtEq,
+        }
+    }
+}
+
 /// How two numbers are combined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {

@@ -2,7 +2,7 @@
 
 use streamgrid_model::{Arithmetic, Comparison, DataType, Expr, Field, Value};
 
-use crate::optimise::{all_of, conjuncts, mirrored};
+use crate::optimise::{all_of, conjuncts};
 
 /// Further than any two ordinals are apart.
 pub(super) const FAR: i128 = 1 << 80;
@@ -82,7 +82,7 @@ fn comparison(conjunct: &Expr, fields: &[Field], width: usize) -> Option<(Compar
     };
     let (op, left, right) = match (side(x)?, side(y)?) {
         (0, 1) => (*op, x, y),
-        (1, 0) => (mirrored(*op), y, x),
+        (1, 0) => (op.mirrored(), y, x),
         _ => return None,
     };
     let data_type = type_of(left, fields).filter(|&it| Some(it) == type_of(right, fields))?;

@@ -16,7 +16,7 @@ use crate::{
         numbering::Numbering,
         rank::{ChangingRank, ClosingOver, Over},
     },
-    optimise::{conjuncts, mirrored},
+    optimise::conjuncts,
 };
 
 impl<'a> Compiler<'a> {
@@ -105,7 +105,7 @@ fn greatest(condition: &Expr, rank: &Expr) -> Option<i64> {
     };
     let (op, bound) = match (&**x, &**y) {
         (x, Expr::Literal(Value::BigInt(bound))) if x == rank => (*op, *bound),
-        (Expr::Literal(Value::BigInt(bound)), y) if y == rank => (mirrored(*op), *bound),
+        (Expr::Literal(Value::BigInt(bound)), y) if y == rank => (op.mirrored(), *bound),
         _ => return None,
     };
     match op {

@@ -116,7 +116,7 @@ fn constraint(expr: &Expr, wanted: bool, table: &Table) -> Option<Constraint> {
         Expr::Like(_, pattern) => like(domain, pattern)?,
         Expr::Compare(comparison, left, right) => match (&**left, &**right) {
             (_, Expr::Literal(constant)) => compared(domain, *comparison, constant)?,
-            (Expr::Literal(constant), _) => compared(domain, mirrored(*comparison), constant)?,
+            (Expr::Literal(constant), _) => compared(domain, comparison.mirrored(), constant)?,
             _ => return None,
         },
         _ => compared(domain, Comparison::Eq, &true.into())?,
@@ -128,17 +128,6 @@ fn constraint(expr: &Expr, wanted: bool, table: &Table) -> Option<Constraint> {
         _ => where_true.complement().with_null(false),
     };
     Some(Constraint { column, values })
-}
-
-/// The comparison that says the same with its operands swapped.
-fn mirrored(comparison: Comparison) -> Comparison {
-    match comparison {
-        Comparison::Eq | Comparison::NotEq => comparison,
-        Comparison::Lt => Comparison::Gt,
-        Comparison::LtEq => Comparison::GtEq,
-        Comparison::Gt => Comparison::Lt,
-        Comparison::GtEq => Comparison::LtEq,
-    }
 }
 
 fn compared(domain: Domain, comparison: Comparison, constant: &Value<'_>) -> Option<ValueSet> {
