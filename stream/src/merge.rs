@@ -174,7 +174,8 @@ impl Merge {
         self
     }
 
-    /// Sets how many bytes may be held back while legs wait for one another.
+    /// For tests: sets how many bytes may be held back while legs wait for one another.
+    #[doc(hidden)]
     pub fn with_buffer(mut self, bytes: usize) -> Self {
         self.lanes.buffer = bytes;
         self

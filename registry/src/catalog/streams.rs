@@ -9,25 +9,26 @@
 mod foresee;
 mod functions;
 mod shape;
+mod show;
 
-use std::{borrow::Cow, collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use streamgrid_model::{
-    Condition, DataType, Table, Timestamp, Value, sql,
+    Condition, Table, sql,
     wire::{Malformed, decode_id},
 };
 use streamgrid_proto::{
-    peer::{self, stream::Start, stream_status::State},
+    peer::{self, stream::Start},
     store::{CatalogStream, catalog_record::Record},
-    v1,
 };
 use uuid::Uuid;
 
-use super::{Catalog, Draft, records::Key, tables::result};
+use super::{Catalog, Draft, records::Key};
 use crate::error::{Error, abridged};
 pub use foresee::foresee_stream;
 use shape::Shape;
 pub(crate) use shape::Unfit;
+pub(super) use show::{Shown, count, text};
 
 #[derive(Debug)]
 pub(super) struct Stream {
@@ -37,14 +38,6 @@ pub(super) struct Stream {
     producer: Option<Uuid>,
     /// As its node last reported it.
     status: peer::StreamStatus,
-}
-
-/// How a stream or a partition is doing, in the words of `SHOW`.
-pub(super) struct Shown {
-    pub(super) state: &'static str,
-    pub(super) cause: String,
-    pub(super) node: String,
-    pub(super) status: peer::StreamStatus,
 }
 
 impl Catalog {
@@ -263,75 +256,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// The status of the stream with this table, if it has one.
-    pub(crate) fn stream_status(&self, table: Uuid) -> Option<peer::StreamStatus> {
-        Some(self.show_stream(table, self.streams.get(&table)?).status)
-    }
-
-    fn show_stream(&self, table: Uuid, stream: &Stream) -> Shown {
-        let own = || self.show_run(self.node_of(stream), stream.status.clone());
-        stream.producer.is_none().then(|| self.sum_partitions(table)).flatten().unwrap_or_else(own)
-    }
-
-    /// For what runs on `node`, which has reported this `status`.
-    pub(super) fn show_run(&self, node: Option<&str>, status: peer::StreamStatus) -> Shown {
-        let (state, cause) = match status.state() {
-            _ if node.is_none() => ("waiting", "no node is running that could host it"),
-            _ if !node.is_some_and(|node| self.is_alive(node)) => {
-                ("unreachable", "its node has no lease")
-            }
-            State::Starting => ("starting", &*status.cause),
-            State::Running => ("running", ""),
-            State::Waiting => ("waiting", &*status.cause),
-            State::Failed => ("failed", &*status.cause),
-            State::Finished => ("finished", ""),
-        };
-        Shown { state, cause: cause.into(), node: node.unwrap_or_default().into(), status }
-    }
-
     /// In the order of their names.
     fn named_streams(&self) -> impl Iterator<Item = (&str, &Stream)> {
         self.schema.iter().filter_map(|table| Some((&*table.name, self.streams.get(&table.id)?)))
     }
-
-    pub(super) fn show_streams(&self) -> v1::ExecuteResponse {
-        let streams = self.schema.iter().filter_map(|it| Some((it, self.streams.get(&it.id)?)));
-        let rows = streams.map(|(table, stream)| {
-            let Shown { state, cause, node, status } = self.show_stream(table.id, stream);
-            [
-                (&table.name).into(),
-                state.into(),
-                text(cause),
-                text(node),
-                status.watermark.map_or(Value::Null, |it| Timestamp::from_nanos(it).into()),
-                count(status.rows),
-                count(status.late_rows),
-                count(status.gaps),
-                text(status.last_gap),
-                text(&stream.definition.sql),
-            ]
-        });
-        let columns = [
-            ("name", DataType::Text),
-            ("state", DataType::Text),
-            ("cause", DataType::Text),
-            ("node", DataType::Text),
-            ("watermark", DataType::Timestamp),
-            ("rows", DataType::BigInt),
-            ("late_rows", DataType::BigInt),
-            ("gaps", DataType::BigInt),
-            ("last_gap", DataType::Text),
-            ("query", DataType::Text),
-        ];
-        result(columns, rows)
-    }
-}
-
-/// NULL if it is empty.
-pub(super) fn text<'a>(text: impl Into<Cow<'a, str>>) -> Value<'a> {
-    Some(text.into()).filter(|text| !text.is_empty()).map_or(Value::Null, Value::Text)
-}
-
-pub(super) fn count<'a>(count: u64) -> Value<'a> {
-    i64::try_from(count).unwrap_or(i64::MAX).into()
 }
