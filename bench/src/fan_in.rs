@@ -105,7 +105,17 @@ async fn ours(binary: &Path, rows: u64, sending: Sending) -> Result<f64> {
     let rate = rows as f64 / start.elapsed().as_secs_f64();
     let _still_open = tasks.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
     ensure!(first.rows_from(binary, "relay")? == rows, "the rows went round the republisher");
+    ensure!(rows_from_sites(&first.topology(binary)?) == rows, "the rows skipped a level");
     Ok(rate)
+}
+
+/// How many rows the upper republisher has had from those of the sites.
+fn rows_from_sites(topology: &serde_json::Value) -> u64 {
+    let publishers = topology["publishers"].as_array().into_iter().flatten();
+    let legs =
+        publishers.filter(|it| it["name"] == "relay").flat_map(|it| it["sources"].as_array());
+    let from_sites = legs.flatten().filter(|leg| SITES.iter().any(|site| leg["name"] == *site));
+    from_sites.filter_map(|leg| leg["rows"].as_u64()).sum()
 }
 
 /// Publishers → a leaf node → the hub → subscriber.

@@ -66,7 +66,7 @@ pub(crate) async fn run(binary: &Path, producers: u64, json: bool) -> Result<()>
     let counts = answer.next().await?.context("the query has no answer")?;
     let all = Value::from(4 * producers.cast_signed());
     ensure!(
-        counts.iter().flat_map(|it| it.values()).all(|it| it == all),
+        counts.iter().flat_map(|it| it.values()).eq([all.clone(), all]),
         "the node has {counts:?}"
     );
     conclude("footprint", each[0], TARGET_KIBIBYTES, TARGET_KIBIBYTES / each[0], json);

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Lets a subscriber fall far behind before it is cut off. By default, that loses messages.
-pub(crate) const ROOMY: &str = "max_pending: 2GB\nwrite_deadline: \"30s\"";
+pub(crate) const ROOMY: &str = "max_pending: 2GB\nwrite_deadline: \"60s\"";
 
 const BUFFER: usize = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);

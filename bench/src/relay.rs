@@ -26,7 +26,7 @@ pub(crate) async fn ours(binary: &Path, rows: u64) -> Result<f64> {
 
 /// Publisher → one server → subscriber.
 pub(crate) async fn peer(rows: u64) -> Result<f64> {
-    let server = nats::start("")?;
+    let server = nats::start(nats::ROOMY)?;
     let (mut publisher, mut subscriber) =
         (Connection::open(&server.address)?, Connection::open(&server.address)?);
     subscriber.subscribe("ntp.>")?;

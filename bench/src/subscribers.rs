@@ -112,7 +112,7 @@ async fn receive(mut subscription: Subscription, due: Vec<u64>) -> Result<Subscr
 
 /// Publisher → one server → subscriptions, which each get the rows of one of the `buckets` and filter them.
 async fn peer(rows: u64, buckets: usize) -> Result<f64> {
-    let server = nats::start("max_pending: 2GB\nwrite_deadline: \"60s\"")?;
+    let server = nats::start(nats::ROOMY)?;
     let (per_bucket, dues) = (SUBSCRIPTIONS / buckets, dues(rows));
     let in_bucket =
         Vec::from_iter(dues.chunks(per_bucket).map(|it| it.iter().map(Vec::len).sum::<usize>()));

@@ -7,7 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use streamgrid_client::{Event, Publisher, Row, Rows, Subscription, Timestamp, Value};
+use streamgrid_client::{
+    Event, Notice, NoticeKind, Publisher, Row, Rows, Subscription, Timestamp, Value,
+};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{nats::Connection, probe::Probe};
@@ -94,11 +96,15 @@ pub(crate) async fn next_rows(subscription: &mut Subscription) -> Result<Rows> {
     loop {
         match timeout(PATIENCE, subscription.next()).await.context("rows are missing")?? {
             Some(Event::Rows(rows)) => return Ok(rows),
-            // A delay may be announced. A gap would show in the rows.
-            Some(Event::Notice(notice)) => eprintln!("notice: {notice}"),
+            Some(Event::Notice(notice)) if is_of_delay(&notice) => eprintln!("notice: {notice}"),
             other => bail!("expected rows, received {other:?}"),
         }
     }
+}
+
+/// Any other notice is a loss, or a false alarm.
+pub(crate) fn is_of_delay(notice: &Notice) -> bool {
+    matches!(notice.kind, NoticeKind::Stalled | NoticeKind::Resumed)
 }
 
 impl<'a> Probe<'a> {

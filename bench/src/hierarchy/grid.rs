@@ -16,7 +16,7 @@ use tokio::{
     time::{interval, sleep},
 };
 
-use crate::{meter::Metered, process::Server};
+use crate::{meter::Metered, process::Server, transfer::is_of_delay};
 
 const TABLE: &str =
     "CREATE TABLE cpu (site BIGINT, host BIGINT, level BIGINT, n BIGINT, PRIMARY KEY (site, host))";
@@ -132,8 +132,11 @@ async fn receive(
 ) -> Result<()> {
     let mut lasts = vec![-1; size as usize];
     while let Some(event) = rows.next().await? {
-        // A delay may be announced. A gap would show in the count.
-        let Event::Rows(rows) = event else { continue };
+        let rows = match event {
+            Event::Rows(rows) => rows,
+            Event::Notice(notice) if is_of_delay(&notice) => continue,
+            other => bail!("expected rows, received {other:?}"),
+        };
         for row in rows.iter() {
             let Some(Value::BigInt(n)) = row.get(3) else { bail!("{row:?} has no number") };
             let last = std::mem::replace(&mut lasts[n as usize % size as usize], n);

@@ -114,7 +114,10 @@ class Flink:
 
     def time(self, query: str) -> tuple[float, str]:
         """Without what any job costs to start and stop."""
-        return max(self.cost(QUERIES[query]) - self.cost("SELECT 1"), 0.01), ""
+        seconds = self.cost(QUERIES[query]) - self.cost("SELECT 1")
+        if seconds <= 0:
+            raise ValueError(f"{query} is too quick to measure; give more --rows")
+        return seconds, ""
 
 
 def main() -> None:
