@@ -13,13 +13,16 @@ use super::{
     consumer::Consumer,
     workload::{Filter, Query, Workload},
 };
-use crate::harness::{Grid, Server, Source, Topology, equal, eventually};
+use crate::harness::{Grid, Server, Source, Topology, eventually};
 
 /// The rounds that go with one change.
 const STEP: usize = 28;
 
 /// The time between rounds while a change is under way, so that rows flow all through it.
 const PACE: Duration = Duration::from_millis(10);
+
+/// Stands for all the sources of a consumer that may share its legs.
+const ANY: &str = "any";
 
 /// Rows, by subscriber and source.
 type Traffic = BTreeMap<(String, String), u64>;
@@ -101,13 +104,13 @@ impl<'a> Run<'a> {
 
     /// Publishes some rounds into a grid at rest, and checks that each row took its planned route.
     pub(super) fn steadily(&mut self, rounds: usize) {
-        let before = traffic(&self.topology());
+        let before = self.topology();
         let rounds = self.agents.round..self.agents.round + rounds;
         rounds.clone().for_each(|_| self.agents.publish_round());
         self.check_consumers();
 
         // Only now is every producer sure to be in the plans.
-        let mut wanted = before;
+        let mut wanted = traffic(&before);
         let topology = self.topology();
         for (subscriber, sources, _) in topology.subscribers() {
             for source in self.routes(subscriber, sources, rounds.clone()) {
@@ -115,9 +118,15 @@ impl<'a> Run<'a> {
             }
         }
         eventually(|| {
-            let found = traffic(&self.topology());
+            let after = self.topology();
+            let found = traffic(&after);
             found.keys().chain(wanted.keys()).try_for_each(|leg| {
-                equal(found.get(leg), wanted.get(leg)).map_err(|error| format!("{leg:?}: {error}"))
+                let [found, wanted] = [&found, &wanted].map(|it| it.get(leg).map_or(0, |&it| it));
+                let again = read_again(&after, leg) - read_again(&before, leg);
+                match (wanted..=wanted + again).contains(&found) {
+                    true => Ok(()),
+                    false => Err(format!("{leg:?}: {found} rows, for {wanted} and {again} again")),
+                }
             })
         });
     }
@@ -191,5 +200,12 @@ fn traffic(topology: &Topology) -> Traffic {
 fn leg(topology: &Topology, subscriber: &str, source: &str) -> (String, String) {
     let node = topology.consumers.iter().find(|it| it.name == subscriber).map(|it| &it.node);
     let may_share = topology.consumers.iter().filter(|it| Some(&it.node) == node).count() > 1;
-    (subscriber.into(), if may_share { "any" } else { source }.into())
+    (subscriber.into(), if may_share { ANY } else { source }.into())
+}
+
+/// The most rows that a leg may have counted twice. A consumer moves to a shared leg seconds after its plan
+/// has changed, and then reads again what it was holding back.
+fn read_again(topology: &Topology, (subscriber, source): &(String, String)) -> u64 {
+    let consumer = topology.consumers.iter().find(|it| it.name == *subscriber && source == ANY);
+    consumer.map_or(0, |it| it.counters.unwrap().duplicates)
 }

@@ -50,6 +50,7 @@ pub(crate) struct Source {
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub(crate) struct Counters {
     pub(crate) rows: u64,
+    pub(crate) duplicates: u64,
     pub(crate) repaired: u64,
     pub(crate) gaps: u64,
     pub(crate) forwarded: u64,
