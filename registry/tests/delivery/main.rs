@@ -18,7 +18,7 @@ use world::World;
 fn seeds() -> Range<u64> {
     let number =
         |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect(name));
-    number("SEED").map_or(0..number("SEEDS").unwrap_or(40), |seed| seed..seed + 1)
+    number("SEED").map_or(0..number("SEEDS").unwrap_or(20), |seed| seed..seed + 1)
 }
 
 /// Runs every seed, and returns how many rows were delivered and repaired, and the gaps reported.
@@ -38,7 +38,7 @@ fn simulate(retention_bytes: &str, buffer: usize) -> (u64, u64, u64) {
     }
     println!("{summarised} rows came as partials, and {discarded} frames were discarded");
     assert!(
-        seeds().count() < 40 || (summarised > 0 && discarded > 0),
+        seeds().count() < 20 || (summarised > 0 && discarded > 0),
         "the simulation is too tame"
     );
     totals

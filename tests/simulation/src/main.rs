@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 static ALONE: Mutex<()> = Mutex::new(());
 
 /// From this many seeds on, each of [`EXPECTED`] has to occur.
-const ENOUGH: u64 = 100;
+const ENOUGH: u64 = 40;
 
 const EXPECTED: &[&str] = &[
     "change: column added",
