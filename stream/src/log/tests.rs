@@ -277,3 +277,27 @@ fn broad_conditions_leave_the_index_to_the_narrow_ones() {
     assert_eq!(fixture.log.lock().group.slots().len(), 2);
     broad.iter_mut().chain([&mut narrow]).for_each(|follower| fixture.check(follower));
 }
+
+#[test]
+fn every_tombstone_is_kept_for_ten_minutes_however_many_there_are() {
+    let Fixture { log, producers, .. } = Fixture::new("1 GiB");
+    let (mut log, ids) = (log.lock(), (2..3002).map(Uuid::from_u128));
+    let Producer { name, view, node, born, .. } = &*producers[0];
+    for id in ids.clone() {
+        let producer = Producer {
+            id,
+            name: name.clone(),
+            view: view.clone(),
+            node: node.clone(),
+            born: *born,
+        };
+        let end = Span::at(SpanKind::End, Position::ZERO);
+        log.append(&[(producer.into(), end)], &Arc::default(), NOW);
+    }
+    let mut kept_after = |seconds| {
+        log.expire(NOW.saturating_add(Duration::from_secs(seconds)));
+        ids.clone().filter(|&id| log.has_track(id)).count()
+    };
+    assert_eq!(kept_after(600), 3000);
+    assert_eq!(kept_after(601), 0);
+}
